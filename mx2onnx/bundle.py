@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -22,10 +22,11 @@ from pydantic import (
 )
 
 from mx2onnx.errors import DamagedBundleError, InputError, Mx2onnxWarning, listing, plural
+from mx2onnx.settings import Basis, Setting
 from mx2onnx.source.files import read_json, require_unicode
 from mx2onnx.source.params import DTYPES
 
-FORMAT_VERSION = 2  # Version 1 lacks `languages`, `trained` and `file_hashes`.
+FORMAT_VERSION = 3  # docs/bundle.md says what the earlier ones lack.
 MANIFEST = "manifest.json"
 ENCODER, DECODER = "translator_encoder", "translator_decoder"  # The pieces that translate.
 RANDOM_WEIGHTS = "This bundle has RANDOM WEIGHTS: its outputs mean nothing."
@@ -79,13 +80,13 @@ class SourceFile(BaseModel):
 
 
 class Languages(BaseModel, frozen=True):
-    """A translator's, for Moses."""
+    """A translator's, for Moses. None is one that nothing shows."""
 
-    source: str = "en"
-    target: str = "de"
+    source: str | None = None
+    target: str | None = None
 
-    def unless(self, source: str | None, target: str | None) -> "Languages":
-        return Languages(source=source or self.source, target=target or self.target)
+
+_LANGUAGE_SIDES = {"src_lang": "source", "tgt_lang": "target"}  # By the name of the setting.
 
 
 class Manifest(BaseModel):
@@ -96,7 +97,8 @@ class Manifest(BaseModel):
     family: str
     pieces: dict[str, Piece] = Field(min_length=1)
     settings: dict[str, Any] = {}
-    assumptions: list[str] = []  # What the weights cannot tell, and so no comparison can check.
+    origins: dict[str, Basis] = {}  # Of the settings and languages that no shape states.
+    assumptions: list[str] = []  # What versions 1 and 2 have in their place, in words.
     random_weights: bool = False
     trained: bool = False  # By `train`, from the weights that were converted.
     weights_file: FileName | None = None
@@ -114,6 +116,30 @@ class Manifest(BaseModel):
         if not self.random_weights:
             return None
         return _TRAINED_FROM_RANDOM if self.trained else RANDOM_WEIGHTS
+
+    def stated(self) -> list[Setting]:
+        """The settings that have an origin."""
+        languages = self.languages or Languages()
+        values = self.settings | {
+            name: getattr(languages, side) for name, side in _LANGUAGE_SIDES.items()
+        }
+        return [
+            Setting(name=name, value=values.get(name), **dict(basis))
+            for name, basis in self.origins.items()
+        ]
+
+    def settings_in_words(self) -> list[str]:
+        return [*self.assumptions, *map(str, self.stated())]
+
+    def state(self, settings: Iterable[Setting]) -> None:
+        """Keep these values, and their origins."""
+        for each in settings:
+            self.origins[each.name] = Basis(origin=each.origin, detail=each.detail)
+            if side := _LANGUAGE_SIDES.get(each.name):
+                languages = self.languages or Languages()
+                self.languages = languages.model_copy(update={side: each.value})
+            else:
+                self.settings[each.name] = each.value
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """`convert`: from what the user names to a bundle."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mx2onnx.bundle import Bundle, Languages, PathArg, is_bundle
+from mx2onnx.bundle import Bundle, PathArg, is_bundle
 from mx2onnx.errors import InputError, argument
 from mx2onnx.families.base import Family, Options, as_tuple
 from mx2onnx.families.catalog import checkpoint_family, zoo_family
@@ -14,6 +13,7 @@ from mx2onnx.finding import found
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import require_opset
 from mx2onnx.packing import write_bundle
+from mx2onnx.runtime.pixels import Numbers, Size
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.locate import PATTERNS
 from mx2onnx.staging import locked, require_room, spare
@@ -32,8 +32,11 @@ def convert(
     tgt_vocab: PathArg | None = None,
     bpe: PathArg | None = None,
     labels: PathArg | None = None,
+    log: PathArg | None = None,
     heads: int | None = None,
     scaled: bool | None = None,
+    residual: bool | None = None,
+    scale_embed: bool | None = None,
     activation: str | None = None,
     epsilon: float | None = None,
     dataset: str | None = None,
@@ -41,6 +44,21 @@ def convert(
     token_dtype: str | None = None,
     src_lang: str | None = None,
     tgt_lang: str | None = None,
+    lowercase: bool | None = None,
+    split_hyphens: bool | None = None,
+    strip_accents: bool | None = None,
+    max_length: int | None = None,
+    squad_version: int | None = None,
+    null_threshold: float | None = None,
+    doc_stride: int | None = None,
+    max_query_length: int | None = None,
+    max_answer_length: int | None = None,
+    mean: Numbers = None,
+    std: Numbers = None,
+    bgr: bool | None = None,
+    size: Size = None,
+    resize: str | None = None,
+    filter: str | None = None,
     opset: int = OPSET,
     force: bool = False,
 ) -> Path:
@@ -64,8 +82,11 @@ def convert(
         tgt_vocab=_path(tgt_vocab),
         bpe=_path(bpe),
         labels=_path(labels),
+        log=_path(log),
         heads=heads,
         scaled=scaled,
+        residual=residual,
+        scale_embed=scale_embed,
         activation=activation,
         epsilon=epsilon,
         dataset=dataset,
@@ -73,6 +94,21 @@ def convert(
         token_dtype=token_dtype,
         src_lang=src_lang,
         tgt_lang=tgt_lang,
+        lowercase=lowercase,
+        split_hyphens=split_hyphens,
+        strip_accents=strip_accents,
+        max_length=max_length,
+        squad_version=squad_version,
+        null_threshold=null_threshold,
+        doc_stride=doc_stride,
+        max_query_length=max_query_length,
+        max_answer_length=max_answer_length,
+        mean=mean,
+        std=std,
+        bgr=bgr,
+        size=size,
+        resize=resize,
+        filter=filter,
     )
     with (
         Archives().in_use() as archives,
@@ -88,14 +124,13 @@ def convert(
             require_room(folder, "a bundle", is_bundle, force=force)
             spare(given.weights, folder)
             converted = family.convert(source, options)
-            converted.assumptions += given.assumptions
+            converted.stated += given.stated
             write_bundle(
                 folder,
                 converted,
                 archives,
                 name=name,
                 family=family,
-                languages=_languages(options),
                 opset=opset,
                 random_weights=random_weights,
                 keep_sources=given.traced,
@@ -111,11 +146,6 @@ def _unpacked(options: Options, archives: Archives) -> Options:
         if (path := getattr(options, role))
     }
     return dataclasses.replace(options, **files)
-
-
-def _languages(options: Options) -> Languages | None:
-    given = options.src_lang or options.tgt_lang
-    return Languages().unless(options.src_lang, options.tgt_lang) if given else None
 
 
 def _path(given: PathArg | None) -> Path | None:
@@ -141,7 +171,3 @@ def _check_options(options: Options, family: Family, *, from_zoo: bool) -> None:
         raise InputError(f"`heads=` must be at least 1, not {options.heads}.")
     if options.token_dtype not in (None, "int64", "float32"):
         raise InputError(f"`token_dtype=` must be int64 or float32, not {options.token_dtype}.")
-    for name in ("src_lang", "tgt_lang"):
-        # Moses would take "French" or "FR" for a language that has no rules.
-        if (code := getattr(options, name)) is not None and not re.fullmatch("[a-z]{2,3}", code):
-            raise InputError(f"`{name}=` must be a language's code, such as fr, not {code!r}.")

@@ -15,6 +15,7 @@ from mx2onnx.families.catalog import family_taking, find_checkpoint, zoo_family
 from mx2onnx.gluon.export import input_names, is_block, run_examples, save_block
 from mx2onnx.gluon.user_block import build_user_block
 from mx2onnx.gluon.vision import build_zoo_model, in_a_zoo
+from mx2onnx.settings import Setting
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.input_specs import parse_inputs
 from mx2onnx.source.locate import Checkpoint, names_symbol
@@ -27,7 +28,7 @@ class Found(NamedTuple):
     source: Checkpoint | str
     options: Options  # With the inputs filled in, and without what has been used up.
     traced: bool = False  # Whether the checkpoint was made from a block, and does not last.
-    assumptions: tuple[str, ...] = ()
+    stated: tuple[Setting, ...] = ()
     weights: tuple[Path, ...] = ()  # The file that such a block was loaded from.
 
 
@@ -102,10 +103,10 @@ def _built(model: Any, options: Options, archives: Archives) -> Iterator[Found]:
         if not inputs and (built_for := getattr(block, "_up_kwargs", None)):
             inputs = [f"data[batch,3,{built_for['height']},{built_for['width']}]"]
     options = dataclasses.replace(options, params=None, block=None, classes=None, inputs=inputs)
-    assumption = f"{params.name} was saved from {title}"
+    saved_from = Setting(name="block", value=title, origin="given", detail=f"for {params.name}")
     with _traced(block, options) as checkpoint:
         checkpoint = dataclasses.replace(checkpoint, name=name)
-        yield Found(checkpoint, options, True, (assumption,), (archives.original(params),))
+        yield Found(checkpoint, options, True, (saved_from,), (archives.original(params),))
 
 
 @contextmanager

@@ -15,7 +15,6 @@ from mx2onnx import __version__
 from mx2onnx.bundle import (
     MANIFEST,
     Bundle,
-    Languages,
     Manifest,
     Piece,
     SourceFile,
@@ -40,7 +39,6 @@ def write_bundle(
     *,
     name: str,
     family: Family,
-    languages: Languages | None = None,
     opset: int = OPSET,
     random_weights: bool = False,
     keep_sources: bool = False,
@@ -65,10 +63,8 @@ def write_bundle(
         manifest = Manifest(
             name=name,
             family=family.name,
-            languages=languages,
             pieces=pieces,
             settings=converted.settings,
-            assumptions=converted.assumptions,
             random_weights=random_weights,
             weights_file=written.weights_file,
             weights_bytes=written.weights_bytes,
@@ -84,6 +80,7 @@ def write_bundle(
             },
             versions=_versions() | {"opset": str(opset)},
         )
+        manifest.state(converted.stated)
         (new / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         if translator := family.translation_model(Bundle.open(new)):
             derive_defaults(translator)

@@ -7,7 +7,7 @@ import mx2onnx
 from mx2onnx.cli.flags import as_flags
 from mx2onnx.cli.options import CutAt, Inputs, Params, Plugins
 from mx2onnx.cli.output import explain, say, to_json
-from mx2onnx.cli.verify import show_assumptions
+from mx2onnx.cli.verify import show_settings
 from mx2onnx.errors import first_few, listing, plural
 
 if TYPE_CHECKING:
@@ -75,16 +75,17 @@ def _show_bundle(manifest: "BundleDescription") -> None:
     say(f"{manifest.name}: a {manifest.family} bundle of format version {manifest.format_version}")
     if manifest.caveat:
         say(manifest.caveat)
-    if manifest.languages:
+    if manifest.languages and not manifest.origins:
         say(f"  languages: {manifest.languages.source} to {manifest.languages.target}")
     for key, value in manifest.settings.items():
         shown = (
             ", ".join(f"{k} {v}" for k, v in value.items()) if isinstance(value, dict) else value
         )
-        say(f"  {key}: {shown}")
+        if key not in manifest.origins:
+            say(f"  {key}: {shown}")
     for role, source in manifest.sources.items():
         say(f"  {role} from {source.path}")
-    show_assumptions(manifest.assumptions)
+    show_settings(manifest.settings_in_words())
     if (last := manifest.verdict) is None:
         say("Last verdict: none. Run `mx2onnx verify`.")
     elif last.changed:

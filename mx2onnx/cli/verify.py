@@ -146,15 +146,15 @@ def show_report(report: "Report", needs_layers: bool = False) -> int:
             explain(f"{piece.name}: {piece.layers.summary}{listing(facts).rstrip()}")
     for note in report.remarks:
         explain(note)
-    show_assumptions(report.assumptions)
+    show_settings(report.assumptions)
     status, verdict = _verdict(report, needs_layers)
     say(verdict)
     return status
 
 
-def show_assumptions(assumptions: Sequence[str]) -> None:
-    if assumptions:
-        explain(f"Settings that MXNet is given too:{listing(assumptions).rstrip()}")
+def show_settings(lines: Sequence[str]) -> None:
+    if lines:
+        explain(f"Settings, and where they come from:{listing(lines).rstrip()}")
 
 
 def _verdict(report: "Report", needs_layers: bool) -> tuple[int, str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, TensorSpec
 from mx2onnx.errors import InputError, NoReferenceError
+from mx2onnx.settings import Setting
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.params import read_params
 
@@ -37,8 +38,11 @@ class Options:
     tgt_vocab: Path | None = None
     bpe: Path | None = None
     labels: Path | None = None
+    log: Path | None = None
     heads: int | None = None
     scaled: bool | None = None
+    residual: bool | None = None
+    scale_embed: bool | None = None
     activation: str | None = None
     epsilon: float | None = None
     dataset: str | None = None
@@ -46,6 +50,21 @@ class Options:
     token_dtype: str | None = None
     src_lang: str | None = None
     tgt_lang: str | None = None
+    lowercase: bool | None = None
+    split_hyphens: bool | None = None
+    strip_accents: bool | None = None
+    max_length: int | None = None
+    squad_version: int | None = None
+    null_threshold: float | None = None
+    doc_stride: int | None = None
+    max_query_length: int | None = None
+    max_answer_length: int | None = None
+    mean: float | Sequence[float] | str | None = None
+    std: float | Sequence[float] | str | None = None
+    bgr: bool | None = None
+    size: int | Sequence[int] | str | None = None
+    resize: str | None = None
+    filter: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +78,7 @@ class Converted:
     graphs: dict[str, Graph]
     sources: dict[str, Path] = field(default_factory=dict)  # By role: "params", "symbol", ...
     settings: dict[str, Any] = field(default_factory=dict)
-    assumptions: list[str] = field(default_factory=list)
+    stated: list[Setting] = field(default_factory=list)  # Their values join `settings`.
     texts: dict[str, tuple[str, str]] = field(default_factory=dict)  # Role: file name, content.
 
 

@@ -81,7 +81,7 @@ def _of_bundle(folder: Path) -> Outcome:
     manifest = Bundle.open(folder).manifest
     pieces = list(manifest.pieces.values())
     inputs = [str(spec) for spec in pieces[0].inputs] if len(pieces) == 1 else []
-    return Outcome("not proved", None, manifest.family, None, inputs, manifest.assumptions)
+    return Outcome("not proved", None, manifest.family, None, inputs, manifest.settings_in_words())
 
 
 def _proved(bundle: Path, checks: Mapping[str, Any]) -> Outcome:

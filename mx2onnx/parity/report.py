@@ -8,6 +8,7 @@ from mx2onnx.bundle import Bundle
 from mx2onnx.errors import first_few
 from mx2onnx.parity.compare import Difference
 from mx2onnx.parity.layers.report import Coverage, LayersReport
+from mx2onnx.settings import Setting
 
 REPORT_VERSION = 1
 
@@ -110,20 +111,22 @@ class Report:
     bundle: str
     reference: str  # What the pieces were compared with.
     pieces: list[PieceReport]
-    assumptions: list[str]  # The reference shares these, so it cannot check them.
+    assumptions: list[str]  # The settings in words. The reference is given them too.
     random_weights: bool = False
     notes: list[str] = field(default_factory=list)
     replayed: bool = False  # Against MXNet's stored outputs, not against MXNet itself.
     caveat: str | None = None  # What the bundle says of its random weights.
     files: list[str] = field(default_factory=list)  # The text and derived files that were checked.
     unproved: str | None = None  # Why no piece was compared.
+    settings: list[Setting] = field(default_factory=list)  # Each has a name, value and origin.
 
     @classmethod
     def of(cls, bundle: Bundle, reference: str = "nothing", **fields: Any) -> Self:
         """One without pieces so far."""
         manifest = bundle.manifest
-        known = manifest.assumptions, manifest.random_weights
-        return cls(str(bundle.folder), reference, [], *known, caveat=manifest.caveat, **fields)
+        known = manifest.settings_in_words(), manifest.random_weights
+        fields |= {"caveat": manifest.caveat, "settings": manifest.stated()}
+        return cls(str(bundle.folder), reference, [], *known, **fields)
 
     @property
     def verdict(self) -> str:
@@ -171,6 +174,7 @@ class Report:
             "replayed": self.replayed,
             "random_weights": self.random_weights,
             "assumptions": self.assumptions,
+            "settings": [setting.to_json() for setting in self.settings],
             "notes": self.notes,
             "files": self.files,
             "pieces": [piece.to_json() for piece in self.pieces],

@@ -82,12 +82,14 @@ def read_json(path: Path, expected: str) -> Any:
         raise wrong_kind(path, expected, cause) from None
 
 
-def open_text(stream: io.BufferedReader, encoding: str | None = None) -> io.TextIOWrapper:
-    """Text in which only a newline ends a line. It is UTF-8 unless it is marked as UTF-16."""
+def open_text(
+    stream: io.BufferedReader, encoding: str | None = None, errors: str = "strict"
+) -> io.TextIOWrapper:
+    """Text whose lines end in LF, CR LF or CR. It is UTF-8 unless it is marked as UTF-16."""
     if encoding is None:
         marked = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         encoding = "utf-16" if marked else "utf-8-sig"
-    return io.TextIOWrapper(stream, encoding, newline="\n")
+    return io.TextIOWrapper(stream, encoding, errors)
 
 
 def file_hash(path: Path, algorithm: str = "sha256") -> str:

@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, plural, warn
+from mx2onnx.errors import InputError
+from mx2onnx.settings import Claim, Setting, settle
 
 Attention: TypeAlias = tuple[Array, Array]  # The query and key matrices, with a row for each unit.
 
@@ -28,44 +29,23 @@ class Evidence(NamedTuple):
     strength: float  # Layer by layer. By chance it rarely passes 5, at any width and depth.
 
 
-class Heads(NamedTuple):
-    number: int
-    account: str  # Where the number came from, for the report.
-
-
 def settle_heads(
-    attentions: Sequence[Attention],
-    origin: str,
-    given: int | None,
-    named: int | None = None,
-    advice: str = "",
-) -> Heads:
-    """What the user has `given`, else what the weights show, else what a zoo name has `named`."""
-    shown = shown_heads(attentions)
-    if (count := given or shown or named) is None:
+    attentions: Sequence[Attention], origin: str, *claims: Claim, advice: str = ""
+) -> Setting:
+    """From the `claims` of other sources, and from what the weights show."""
+    heads = settle("heads", *claims, Claim(shown_heads(attentions), "weights"))
+    if heads is None:
         raise InputError(
             f"the number of attention heads cannot be read from {origin}, and a wrong one still "
             "runs. Weights do not show it if they are small, barely trained or of a single head. "
             f"Give it with `heads=`. {advice}".rstrip()
         )
     for query, _ in attentions:
-        if len(query) % count:
-            raise InputError(f"`heads={count}` does not divide the width {len(query)} of {origin}.")
-    if shown is None:
-        account = f"{'as given' if given else 'from the zoo name'}; the weights give no evidence"
-    elif not given:
-        account = "read from the weights"
-        if named not in (None, shown):
-            warn(f"Taking the {shown} attention heads that {origin} shows, not the zoo's {named}.")
-    elif given == shown:
-        account = "as given, and confirmed by the weights"
-    else:
-        account = f"as given, but CONTRADICTED by the weights, which show {shown}"
-        warn(
-            f"{origin} shows {shown} attention heads, which contradicts `heads={given}`. A wrong "
-            f"number still runs and verifies, with wrong results. Leave out `heads=`."
-        )
-    return Heads(count, f"{plural(count, 'attention head')} (`heads=`): {account}")
+        if len(query) % heads.value:
+            raise InputError(
+                f"`heads={heads.value}` does not divide the width {len(query)} of {origin}."
+            )
+    return heads
 
 
 def attentions_in(arrays: Mapping[str, Array]) -> list[Attention]:

@@ -17,6 +17,7 @@ PATTERNS = {
     "vocab": _VOCABS,
     "tgt_vocab": _VOCABS,
     "bpe": ("*.codes", "*.bpe"),
+    "log": ("train_transformer.log", "finetune_squad.log", "log_*.txt"),
 }
 _SYMBOL_SUFFIX = "-symbol.json"
 _SYMBOL_START = re.compile(rb'"(nodes|arg_nodes)"\s*:\s*\[')

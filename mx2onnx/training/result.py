@@ -7,10 +7,11 @@ from pathlib import Path
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import FORMAT_VERSION, MANIFEST, Languages, SourceFile, is_bundle, text_hash
+from mx2onnx.bundle import FORMAT_VERSION, MANIFEST, SourceFile, is_bundle, text_hash
 from mx2onnx.errors import InputError, OutputExistsError
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.graph.writer import write_graphs
+from mx2onnx.settings import Setting
 from mx2onnx.source.files import file_hash
 from mx2onnx.source.params import write_params
 from mx2onnx.staging import require_room, staged
@@ -79,7 +80,11 @@ def write_result(folder: Path, task: Task, trained: Mapping[str, Array]) -> None
             shutil.copyfile(bundle.folder / symbol.path, new / SYMBOL)
             symbol.path = SYMBOL
         manifest.format_version, manifest.trained = FORMAT_VERSION, True
-        if any(given := (task.recipe.src_lang, task.recipe.tgt_lang)):
-            manifest.languages = (manifest.languages or Languages()).unless(*given)
+        languages = {"src_lang": task.recipe.src_lang, "tgt_lang": task.recipe.tgt_lang}
+        manifest.state(
+            Setting(name=name, value=code, origin="given")
+            for name, code in languages.items()
+            if code
+        )
         (new / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         shutil.copytree(folder / STATE, new / STATE, ignore=shutil.ignore_patterns(".*"))

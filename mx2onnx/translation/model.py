@@ -110,10 +110,11 @@ class TranslationModel:
                 )
             codes = None if pretokenized else bpe or stored_codes(bundle)
             return TokenCodec(source, self.factor_vocabs, codes), TokenCodec(target, (), codes)
-        languages = (bundle.manifest.languages or Languages()).unless(src_lang, tgt_lang)
+        stored = bundle.manifest.languages or Languages()
+        src_lang, tgt_lang = src_lang or stored.source or "en", tgt_lang or stored.target or "de"
         return (
-            TextCodec(bundle, source, languages.source, pretokenized=pretokenized, bpe=bpe),
-            TextCodec(bundle, target, languages.target, pretokenized=pretokenized, bpe=bpe),
+            TextCodec(bundle, source, src_lang, pretokenized=pretokenized, bpe=bpe),
+            TextCodec(bundle, target, tgt_lang, pretokenized=pretokenized, bpe=bpe),
         )
 
     def sources(self, codec: Codec, tokens: list[str]) -> list[Source]:

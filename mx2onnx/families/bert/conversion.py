@@ -15,6 +15,7 @@ from mx2onnx.families.bert.pieces import signatures
 from mx2onnx.families.bert.wordpiece import made_up_vocab, wordpiece_casing
 from mx2onnx.families.origin import Origin, checkpoint_origin, vocab_texts, zoo_origin
 from mx2onnx.families.traced import traced_graphs
+from mx2onnx.settings import Claim
 from mx2onnx.source.block_names import read_by_path
 from mx2onnx.source.heads import attentions_in, settle_heads
 from mx2onnx.source.locate import Checkpoint
@@ -44,9 +45,10 @@ def convert(model: Checkpoint | str, options: Options) -> Converted:
         if named
         else f"Or name its model in the zoo: `convert('bert_12_768_12', params={name!r})`."
     )
-    heads = settle_heads(attentions_in(arrays), name, options.heads, lent, advice)
+    claims = Claim(options.heads, "given"), Claim(lent, "zoo")
+    heads = settle_heads(attentions_in(arrays), name, *claims, advice=advice)
     labels = read_labels(options.labels, settings.classes) if options.labels else None
-    settings = settings.model_copy(update={"heads": heads.number, "labels": labels})
+    settings = settings.model_copy(update={"heads": heads.value, "labels": labels})
     vocab_path = origin.find_vocab(settings.vocab)
     vocab = read_vocab(vocab_path) if vocab_path else None
     if vocab is None and origin.params is None and not str(model).startswith("roberta"):
@@ -59,7 +61,7 @@ def convert(model: Checkpoint | str, options: Options) -> Converted:
         traced_graphs(Network(settings), signatures(settings), weights),
         origin.sources(vocab_path) | ({"labels": options.labels} if options.labels else {}),
         settings.model_dump(),
-        [heads.account, *_assumptions(settings)],
+        [heads],
         vocab_texts(vocab),
     )
 
@@ -85,10 +87,3 @@ def _from_file(origin: Origin, told: dict[str, Any]) -> tuple[Settings, dict[str
             "`activation='relu', epsilon=1e-5`."
         )
     return settings, arrays
-
-
-def _assumptions(settings: Settings) -> list[str]:
-    return [
-        f"the feed-forward activation is {settings.activation} (`activation=`)",
-        f"LayerNorm's epsilon is {settings.epsilon:g} (`epsilon=`)",
-    ]

@@ -17,6 +17,7 @@ from mx2onnx.families.transformer.network import GluonTransformer
 from mx2onnx.families.transformer.pieces import signatures
 from mx2onnx.families.transformer.serving import require_fitting_vocabs
 from mx2onnx.gluon import loader
+from mx2onnx.settings import Claim, settle
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.heads import attentions_in, settle_heads
 from mx2onnx.source.locate import PATTERNS, Checkpoint, files_in, only, vocab_files
@@ -42,8 +43,9 @@ def convert(model: Checkpoint | str, options: Options) -> Converted:
     options = options if isinstance(model, str) else _from_folder(model.folder, options)
     weights = settings.weights(arrays)
     attentions = attentions_in(weights.once_each(settings.shapes()))
-    heads = settle_heads(attentions, origin, options.heads, zoo.SETTINGS.heads if named else None)
-    settings = settings.model_copy(update={"heads": heads.number})
+    claims = Claim(options.heads, "given"), Claim(zoo.SETTINGS.heads if named else None, "zoo")
+    heads = settle_heads(attentions, origin, *claims)
+    settings = settings.model_copy(update={"heads": heads.value})
     texts = _text_files(settings, options)
     graphs: dict[str, Graph] = {}
     if loader.available("mxnet", "gluonnlp"):
@@ -56,8 +58,11 @@ def convert(model: Checkpoint | str, options: Options) -> Converted:
     network = Transformer(settings, arrays)
     graphs |= {ENCODER: Graph(encoder_graph(network)), DECODER: Graph(decoder_graph(network))}
     sources = {role: path for role in PATTERNS if (path := getattr(options, role))}
-    assumptions = [heads.account, _scaling(settings, named=named)]
-    return Converted(graphs, sources, settings.model_dump(), assumptions, texts)
+    languages = [
+        settle(name, Claim(getattr(options, name), "given")) for name in ("src_lang", "tgt_lang")
+    ]
+    stated = [heads, *filter(None, languages)]
+    return Converted(graphs, sources, settings.model_dump(), stated, texts)
 
 
 def _from_zoo(options: Options) -> Options:
@@ -113,10 +118,3 @@ def _text_files(settings: Settings, options: Options) -> dict[str, tuple[str, st
     if options.bpe:
         texts["bpe"] = ("bpe.codes", read_bpe_codes(options.bpe))
     return texts
-
-
-def _scaling(settings: Settings, *, named: bool) -> str:
-    if not settings.scaled:
-        return "attention is not scaled (`scaled=False`)"
-    caution = "" if named else "; GluonNLP's training script scales it only if told to"
-    return f"attention is scaled (unless `scaled=False`){caution}"

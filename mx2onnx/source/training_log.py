@@ -1,0 +1,120 @@
+"""The log of one of GluonNLP's training scripts, which print their arguments as a `Namespace`."""
+
+import ast
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from mx2onnx.errors import InputError, listing
+from mx2onnx.settings import Claim
+from mx2onnx.source.files import open_text, wrong_kind
+from mx2onnx.source.locate import files_in
+
+_EXPECTED = "the log of a GluonNLP training script"
+_NAMESPACE = re.compile(r"\bNamespace\(.*")
+_LONGEST_LINE = 100_000
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class TrainingLog:
+    path: Path
+    runs: Sequence[Mapping[str, Any]]  # A script that is run again appends to its log.
+
+    def value(self, argument: str, kind: type[_Value] | Any) -> _Value | None:
+        """None if the log does not state it. `kind` is a type that pydantic can check."""
+        values = [run[argument] for run in self.runs if run.get(argument) is not None]
+        if other := [value for value in values if value != values[0]]:
+            raise InputError(
+                f"{self.path} holds runs with {argument}={values[0]!r} and with {other[0]!r}. "
+                "Copy the lines of the run that saved these weights to a file, and name it with "
+                "`log=`."
+            )
+        try:
+            return TypeAdapter(kind).validate_python(values[0]) if values else None
+        except ValidationError:
+            raise InputError(
+                f"{self.path} has {argument}={values[0]!r:.60}, which no training can have used. "
+                "Name the model's own log with `log=`."
+            ) from None
+
+    def claim(self, argument: str, kind: Any) -> Claim:
+        return Claim(self.value(argument, kind), "config", self.path.name)
+
+    def fitting(self, shapes: Mapping[str, object], weights: object) -> "TrainingLog":
+        """The runs whose arguments agree with `shapes`, which are what the weights show."""
+
+        def conflicts(run: Mapping[str, Any]) -> list[str]:
+            return [
+                f"{argument} is {run[argument]!r:.60} in the log, and {value} in the weights"
+                for argument, value in shapes.items()
+                if run.get(argument) not in (None, value)
+            ]
+
+        if not (runs := [run for run in self.runs if not conflicts(run)]):
+            raise InputError(
+                f"{self.path} is the log of another model than {weights}"
+                f"{listing(conflicts(self.runs[-1]))}"
+                "Name the right one with `log=`, or move this one away."
+            )
+        return TrainingLog(self.path, runs)
+
+
+def find_log(
+    given: Path | None, folder: Path | None, patterns: Sequence[str], marks: Collection[str]
+) -> TrainingLog | None:
+    """The log that the user has `given`, or else the one in `folder` that a pattern matches.
+
+    A run of the right script has one of the arguments in `marks`.
+    """
+    found = [given] if given else files_in(folder, *patterns) if folder else []
+    if len(found) > 1:
+        names = listing(path.name for path in found)
+        raise InputError(f"{folder} holds several training logs{names}Choose with `log=`.")
+    if not found:
+        return None
+    (path,) = found
+    if runs := [run for run in read_runs(path) if not run.keys().isdisjoint(marks)]:
+        return TrainingLog(path, runs)
+    cause = f"has no line with Namespace(...) and {' or '.join(marks)} in it"
+    raise InputError(
+        f"{wrong_kind(path, _EXPECTED, cause)} Name the model's own log with `log=`, or move this "
+        "one away."
+    )
+
+
+def read_runs(path: Path) -> list[dict[str, Any]]:
+    """The arguments of each run. Only literals are read, and nothing is evaluated."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path of `log=`.")
+    with path.open("rb") as file:
+        text = open_text(file, errors="replace")  # The rest of a log may quote any bytes.
+        lines = enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1)
+        calls = [(number, found[0]) for number, line in lines if (found := _NAMESPACE.search(line))]
+    return [_arguments(path, number, call) for number, call in calls]
+
+
+def _arguments(path: Path, number: int, line: str) -> dict[str, Any]:
+    # A value that is no literal may not even be Python, such as <function relu at 0x7f>.
+    call = re.sub(r"=<[^<>]*>", "=None", line[: line.rfind(")") + 1])
+    try:
+        parsed = ast.parse(call, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        parsed = None
+    if not isinstance(parsed, ast.Call):
+        raise InputError(
+            f"the Namespace(...) on line {number} of {path} is cut short or damaged. "
+            "Name a whole copy of the log with `log=`, or move this one away."
+        )
+    return {each.arg: _literal(each.value) for each in parsed.keywords if each.arg}
+
+
+def _literal(node: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError, RecursionError):
+        return None
