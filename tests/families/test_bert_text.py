@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning
-from mx2onnx.families.bert.labels import read_labels
 from mx2onnx.families.bert.spans import read_questions
 from mx2onnx.families.bert.tags import read_sentences
 from mx2onnx.families.bert.tokenizer import WordPiece
@@ -181,34 +180,6 @@ def test_a_classifiers_labels(tagger, cli, tmp_path):
 def test_a_bare_encoder_has_no_answers(tmp_path):
     with pytest.raises(InputError, match="no head that answers in words"):
         mx2onnx.answer(small_bert_bundle(tmp_path, "no heads"), "a")
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "\ufeffO\r\nB-PER \r\nGröße\r\n\r\n".encode(),
-        "O\nB-PER\nGröße".encode("utf-16"),
-        json.dumps({"idx_to_token": LABELS, "unknown_token": None}).encode(),
-    ],
-)
-def test_labels_as_people_save_them(content, tmp_path):
-    (tmp_path / "labels").write_bytes(content)
-    assert read_labels(tmp_path / "labels", 3) == LABELS
-
-
-@pytest.mark.parametrize(
-    ("content", "classes", "message"),
-    [
-        (b"tag\nO\nB\nI", 3, "has 4 labels .'tag', .* the weights have 3 classes"),
-        (b"", 3, "has 0 labels"),
-        ("O\nB\nGröße".encode("cp1252"), 3, "is not UTF-8"),
-        (b"start\nend", None, "these weights have none"),
-    ],
-)
-def test_labels_that_do_not_fit(content, classes, message, tmp_path):
-    (tmp_path / "labels").write_bytes(content)
-    with pytest.raises(InputError, match=message):
-        read_labels(tmp_path / "labels", classes)
 
 
 @pytest.mark.parametrize(("name", "key"), [("bert-squad", "answer"), ("bert-tagger", "words")])

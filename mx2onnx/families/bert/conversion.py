@@ -9,7 +9,6 @@ from mx2onnx.families.base import Converted, Options
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.block_names import naming
 from mx2onnx.families.bert.checkpoint import Activation, Settings, read_settings
-from mx2onnx.families.bert.labels import read_labels
 from mx2onnx.families.bert.network import Network
 from mx2onnx.families.bert.pieces import signatures
 from mx2onnx.families.bert.wordpiece import made_up_vocab, wordpiece_casing
@@ -18,6 +17,7 @@ from mx2onnx.families.traced import traced_graphs
 from mx2onnx.settings import Claim
 from mx2onnx.source.block_names import read_by_path
 from mx2onnx.source.heads import attentions_in, settle_heads
+from mx2onnx.source.labels import read_labels
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.vocab import read_vocab
 from mx2onnx.source.weights import GluonWeights

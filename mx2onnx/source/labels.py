@@ -1,4 +1,4 @@
-"""The names of a tagger's or a classifier's classes."""
+"""The names of a model's classes."""
 
 import io
 from pathlib import Path
@@ -11,11 +11,12 @@ _EXPECTED = "a list of labels"
 
 
 def read_labels(path: Path, classes: int | None) -> list[str]:
-    """A name a line, or a GluonNLP vocabulary, which is how its tagging script holds them."""
+    """One name a line, or a GluonNLP vocabulary, which is how its tagging script holds them.
+
+    A line is kept whole, and names may repeat: ImageNet's synset.txt has commas and two cranes.
+    """
     if classes is None:
-        raise InputError(
-            "`labels=` names the classes of a tagger or a classifier, and these weights have none."
-        )
+        raise InputError("`labels=` names the classes of a classifier, and this model has none.")
     try:
         text = open_text(io.BufferedReader(io.BytesIO(read_whole(path, _EXPECTED)))).read()
     except UnicodeError:
@@ -25,11 +26,11 @@ def read_labels(path: Path, classes: int | None) -> list[str]:
     if text.lstrip().startswith("{"):
         labels = read_vocab(path).tokens
     else:
-        labels = [label for line in text.splitlines() if (label := line.strip())]
+        labels = [label for line in text.split("\n") if (label := line.strip())]
     if len(labels) != classes:
         shown = f" ({first_few([repr(label[:30]) for label in labels[:4]])})" if labels else ""
         raise InputError(
-            f"{path} has {plural(len(labels), 'label')}{shown}, but the weights have {classes:,} "
+            f"{path} has {plural(len(labels), 'label')}{shown}, but the model has {classes:,} "
             "classes. Give one name a line and nothing else, in the order of their numbers."
         )
     return labels
