@@ -96,6 +96,24 @@ class Sample:
         return [output for output in self.outputs if output is not None]
 
 
+@dataclass(frozen=True)
+class TextAnswer:
+    """What one raw line became, at each stage that can go wrong."""
+
+    read: list[Any]  # The ids that the model was given.
+    chosen: list[int]  # What it picked: ids, classes or places. Rounding can turn a tie here.
+    score: float  # Of that choice.
+    text: str  # The choice in words.
+
+
+@dataclass(frozen=True)
+class TextProbe:
+    """A few raw lines, and how the bundle answers them for its users."""
+
+    lines: list[str]
+    answer: Callable[[], list[TextAnswer]]
+
+
 class Reference(ABC):
     """The original model, loaded by MXNet itself."""
 
@@ -124,6 +142,10 @@ class Reference(ABC):
     def internals(self, piece: str) -> "Internals":
         """The symbol that such a piece was translated from."""
         raise NoReferenceError("that takes live MXNet and the original model.")
+
+    def read_text(self, lines: Sequence[str]) -> list[TextAnswer] | None:
+        """The lines of a `TextProbe`, through the toolkit's own text handling and search."""
+        return None
 
     def weight(self, name: str) -> Array | None:
         """What MXNet loaded under a name of the checkpoint, if anything."""
@@ -210,6 +232,10 @@ class Family(ABC):
             f"{bundle.folder} is a {self.name} bundle, which `run` cannot give text. "
             "Give it arrays with `data=`."
         )
+
+    def text_probe(self, bundle: Bundle, device: str) -> TextProbe | None:
+        """What `verify` compares with `Reference.read_text`, if the bundle reads text."""
+        return None
 
     def task(self) -> "type[Task] | None":
         """What `train` does with the model, if it can be trained on text."""

@@ -16,6 +16,7 @@ from mx2onnx.graph.writer import weights_hash
 from mx2onnx.parity.decoding import DECODING, ForcedDecoding
 from mx2onnx.parity.hosted import open_reference
 from mx2onnx.parity.pieces import PieceComparison
+from mx2onnx.parity.raw_text import compare_raw_text
 from mx2onnx.parity.recorded import RecordedReference, by_name
 from mx2onnx.parity.report import PieceReport, Report
 from mx2onnx.parity.stored import Recorder, StoredReference
@@ -117,6 +118,10 @@ class BundleComparison:
         report = Report.of(self.bundle, self._description())
         agreed: set[object] = set()
         report.pieces = [self._piece(name, given, layers, agreed) for name in names]
+        is_whole = self._is_live and given is None and piece is None
+        if is_whole and report.verdict != "failed":  # A faulty piece would only show again.
+            raw_text = compare_raw_text(self.bundle, self.reference, self.device)
+            report.pieces += [raw_text] if raw_text else []
         report.replayed = isinstance(self.reference, StoredReference)
         report.notes = [
             f"{self._archives.original(path)} is not the file that was converted: "
@@ -134,7 +139,7 @@ class BundleComparison:
             )
         if any(piece.problems for piece in report.pieces) and (advice := old_runtime_advice()):
             report.notes.append(advice)
-        if report.passed and self._is_live and given is None and piece is None:
+        if report.passed and is_whole:
             report.notes += self._store_samples()
         return report
 

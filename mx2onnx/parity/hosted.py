@@ -9,7 +9,7 @@ from typing import Any
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Reference, Sample
+from mx2onnx.families.base import Reference, Sample, TextAnswer
 from mx2onnx.families.catalog import family_of
 from mx2onnx.gluon.child import Hosted
 from mx2onnx.gluon.internals import Internals
@@ -78,6 +78,10 @@ class _HostedReference(Reference):
     def internals(self, piece: str) -> Internals:
         symbol = parse_symbol(json.loads(self._child.call("symbol", piece)))
         return Internals(symbol, functools.partial(self._child.call, "runner", piece))
+
+    def read_text(self, lines: Sequence[str]) -> list[TextAnswer] | None:
+        answers: list[TextAnswer] | None = self._call("read_text", list(lines))
+        return answers
 
     def weight(self, name: str) -> Array | None:
         weight: Array | None = self._call("weight", name)
