@@ -12,6 +12,7 @@ from mx2onnx.errors import InputError, warn
 from mx2onnx.runtime.backend import thread_limit
 from mx2onnx.runtime.batching import run_to_file
 from mx2onnx.runtime.data import Arrays, Data, piece_data
+from mx2onnx.runtime.draws import has_draws, require_seed
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.runtime.layouts import Layouts, for_little_work
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
@@ -27,6 +28,9 @@ class Session:
 
     It runs what `tune` saved, or else what `optimize` kept, or else the portable graph.
     `plan` says which. A batch too small for its workers gets the default threads.
+
+    A model that samples draws anew in each run and in each session. Two sessions with the same
+    `seed` give the same outputs for the same series of runs.
     """
 
     def __init__(
@@ -38,7 +42,9 @@ class Session:
         *,
         device: str = "cpu",
         tuning_dir: PathArg | None = None,
+        seed: int | None = None,
     ) -> None:
+        require_seed(seed)
         opened = Bundle.open(bundle)
         opened.warn_if_random()
         name = opened.piece_name(piece)
@@ -48,10 +54,11 @@ class Session:
         default = Plan(variant=next(iter(files)), threads=thread_limit(threads))
         saved = PlanStore(opened, name, precision, threads, device, tuning_dir).load(list(files))
         self.plan = saved or default
-        if not has_independent_rows(opened, self._piece):
+        # Workers would take their draws from one stream, in an order that no seed repeats.
+        if not has_independent_rows(opened, self._piece) or has_draws(files[self.plan.variant]):
             self.plan = Plan(variant=self.plan.variant, threads=self.plan.threads)
         try:
-            self._layouts = _open(files, self.plan, default, device)
+            self._layouts = _open(files, self.plan, default, device, seed)
         except InputError:
             if self.plan.variant == PORTABLE:
                 raise
@@ -59,7 +66,7 @@ class Session:
             if PORTABLE not in files:
                 raise InputError(f"{problem} with `precision={precision!r}`.") from None
             self.plan = Plan(variant=PORTABLE, threads=default.threads)
-            self._layouts = _open(files, self.plan, default, device)
+            self._layouts = _open(files, self.plan, default, device, seed)
             warn(f"{problem}. Until then the portable graph runs.")
         opened.require_fit(name, self._layouts.runner(self._layouts.plan_for(0)))
 
@@ -89,9 +96,11 @@ class Session:
         return run_to_file(self.run, self.outputs, data, Path(output), batch_size)
 
 
-def _open(files: Mapping[str, Path], plan: Plan, default: Plan, device: str) -> Layouts[Any]:
+def _open(
+    files: Mapping[str, Path], plan: Plan, default: Plan, device: str, seed: int | None
+) -> Layouts[Any]:
     def session(each: Plan) -> Any:
-        return open_variant(files[each.variant], each.threads, device)
+        return open_variant(files[each.variant], each.threads, device, seed)
 
     if plan.workers == 1:
         return Layouts({0: plan}, session)

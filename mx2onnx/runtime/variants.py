@@ -7,6 +7,7 @@ from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError, warn
 from mx2onnx.runtime.backend import PRECISIONS, open_graph, require_choice, require_device
 from mx2onnx.runtime.derived import DerivedCache, Entry
+from mx2onnx.runtime.draws import has_draws, with_seeds
 
 PORTABLE, FUSED, FUSED_RESIDUAL, INT8 = "portable", "fused", "fused-residual", "fused-int8"
 
@@ -17,6 +18,7 @@ CPU_CONFIG = {
     # Work is dealt out as threads fall free, so that one slow core does not hold up the rest.
     "session.dynamic_block_base": "4",
 }
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _PREFERENCE = {
     ("float32", "cpu"): (FUSED, PORTABLE, FUSED_RESIDUAL),
     ("float32", "cuda"): (FUSED_RESIDUAL, FUSED, PORTABLE),
@@ -76,6 +78,12 @@ def require_precision(precision: str, device: str) -> None:
         raise InputError(f"`precision={precision!r}` runs only with `device='cpu'`.")
 
 
-def open_variant(path: Path, threads: int | None = None, device: str = "cpu") -> Any:
-    config = CPU_CONFIG if device == "cpu" else None
+def open_variant(
+    path: Path, threads: int | None = None, device: str = "cpu", seed: int | None = 0
+) -> Any:
+    """By default every session draws the same numbers, so that two variants can be compared."""
+    config = CPU_CONFIG if device == "cpu" else {}
+    if has_draws(path):
+        config = {**config, _WEIGHTS_FOLDER: str(path.parent)}
+        return open_graph(with_seeds(path, seed), threads=threads, device=device, config=config)
     return open_graph(path, threads=threads, device=device, config=config)
