@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import mx2onnx
+from mx2onnx.cli import forecast
 from mx2onnx.cli.options import (
     DATA,
     Bgr,
@@ -33,8 +34,11 @@ if TYPE_CHECKING:
 
 
 def run(
+    context: typer.Context,
     bundle: BundleDir,
-    data: Annotated[Path | None, typer.Option(metavar=DATA, help="Arrays or images.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar=f"{DATA}|X.csv", help="Arrays, images or series.")
+    ] = None,
     text: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="For BERT: a sentence a line, or two with a tab."),
@@ -60,8 +64,18 @@ def run(
     std: Std = None,
     bgr: Bgr = False,
     size: ImageSize = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Repeats a run's random draws.")
+    ] = None,
+    quantiles: forecast.Quantiles = None,
+    samples: forecast.Samples = None,
+    columns: forecast.Columns = None,
+    items: forecast.Items = None,
+    freq: forecast.Freq = None,
+    date_format: forecast.DateFormat = None,
+    decimal: forecast.DecimalMark = None,
 ) -> None:
-    """Run one graph of a bundle on arrays or images, or BERT on text.
+    """Run one graph of a bundle on arrays or images, BERT on text, or a forecaster on series.
 
     \b
     Examples:
@@ -69,6 +83,7 @@ def run(
       mx2onnx run resnet-onnx --data photos/ --mean 124,116,104 --std 58,57,57 -o scores.npz
       mx2onnx run bert_12_768_12-onnx --text sentences.txt -o vectors.npz
       mx2onnx run squad-onnx --text questions.tsv --json
+      mx2onnx run predictor-onnx --data series.csv -o forecast.csv
       mx2onnx run bert_12_768_12-onnx --data batch.npz --precision int8 --repeat 20
     """
     from mx2onnx.bundle import Bundle
@@ -79,10 +94,14 @@ def run(
     @cache
     def open_piece(name: str | None) -> "Session":
         return mx2onnx.Session(
-            bundle, name, precision, threads, device=device, tuning_dir=tuning_dir
+            bundle, name, precision, threads, device=device, tuning_dir=tuning_dir, seed=seed
         )
 
     require_harmless(output, bundle, data, text)
+    series = forecast.SeriesFlags(quantiles, samples, columns, items, freq, date_format, decimal)
+    if series.asks_for_forecast(data):
+        forecast.forecast(context, series)
+        return
     again: Callable[[], object]
     if text and not data:
         from mx2onnx.families.catalog import family_of

@@ -1,6 +1,5 @@
 """Converting a checkpoint: a symbol file, and weights if it has any."""
 
-import json
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +7,13 @@ import numpy as np
 from mx2onnx.errors import first_few, plural, warn
 from mx2onnx.families.base import Converted, Options
 from mx2onnx.families.symbol.assembly import Network, assemble
-from mx2onnx.families.symbol.gluonts import TRANSFORM, Predictor, read_predictor
+from mx2onnx.families.symbol.gluonts import Predictor, read_predictor
 from mx2onnx.families.symbol.interface import weight_shapes
 from mx2onnx.families.symbol.outputs import cut, output_names
 from mx2onnx.families.symbol.settings import Settings
 from mx2onnx.families.symbol.training_heads import training_heads, without
 from mx2onnx.families.symbol.variables import check_names, read_variables
+from mx2onnx.settings import Setting
 from mx2onnx.source.input_specs import InputSpec, parse_inputs
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.matching import match_weights
@@ -29,6 +29,7 @@ class Reading:
     unused: list[str]  # Weights.
     settings: Settings  # How it differs from the files.
     texts: dict[str, tuple[str, str]]
+    stated: list[Setting]
 
 
 def convert(model: Checkpoint, options: Options) -> Converted:
@@ -44,6 +45,7 @@ def convert(model: Checkpoint, options: Options) -> Converted:
         {"model": assembled.graph},
         {role: path for role, path in files.items() if path is not None},
         settings.model_dump(exclude_defaults=True),
+        stated=read.stated,
         texts=read.texts,
     )
 
@@ -87,7 +89,8 @@ def read_checkpoint(checkpoint: Checkpoint, options: Options) -> Reading:
         [spec for spec in given if spec.name in read],
         sorted(weights.keys() - variables),
         settings,
-        {"transform": (TRANSFORM, json.dumps(predictor.transform))} if predictor else {},
+        predictor.texts if predictor else {},
+        predictor.stated if predictor else [],
     )
 
 

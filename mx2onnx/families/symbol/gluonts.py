@@ -1,11 +1,12 @@
 """A folder that a GluonTS predictor was serialized to. Nothing that its files name is run."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from mx2onnx.errors import InputError, warn
 from mx2onnx.families.symbol.gluonts_fields import field_shapes
+from mx2onnx.settings import Setting
 from mx2onnx.source.files import read_json, wrong_kind
 from mx2onnx.source.input_specs import InputSpec
 from mx2onnx.source.locate import Checkpoint
@@ -22,7 +23,8 @@ _PARAMETERS, _SYMBOL, _PARAMS = (
 class Predictor:
     checkpoint: Checkpoint
     inputs: dict[str, InputSpec]  # By the symbol's name for each, in the order of the call.
-    transform: Any
+    texts: dict[str, tuple[str, str]]  # For the bundle. Role: file name, content.
+    stated: list[Setting]
 
 
 def is_predictor(folder: Path) -> bool:
@@ -52,7 +54,8 @@ def read_predictor(claimed: Checkpoint) -> Predictor:
     ]
     variables = [f"data{place}" for place in range(len(names))] if names[1:] else ["data"]
     files = Checkpoint(claimed.name, folder / _SYMBOL, claimed.params or folder / _PARAMS, folder)
-    return Predictor(files, dict(zip(variables, specs, strict=True)), transform)
+    texts = {"transform": (TRANSFORM, json.dumps(transform))}
+    return Predictor(files, dict(zip(variables, specs, strict=True)), texts, [])
 
 
 def _no_graph(folder: Path) -> InputError:
