@@ -1,6 +1,6 @@
 """WordPiece, as GluonNLP's BERTTokenizer does it."""
 
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from mx2onnx.source.vocab import Vocab
 
@@ -8,7 +8,10 @@ CONTINUATION = "##"
 _LONGEST_WORD = 200  # GluonNLP makes a longer one the unknown token.
 
 
-def wordpiece_tokenizer(vocab: Vocab, lowercase: bool) -> Tokenizer:
+def wordpiece_tokenizer(
+    vocab: Vocab, *, lowercase: bool, strip_accents: bool, keep_mask: bool = True
+) -> Tokenizer:
+    """With `keep_mask`, [MASK] is one token. GluonNLP splits it like any other text."""
     tokenizer = Tokenizer(
         models.WordPiece(
             vocab.ids,
@@ -17,9 +20,13 @@ def wordpiece_tokenizer(vocab: Vocab, lowercase: bool) -> Tokenizer:
             max_input_chars_per_word=_LONGEST_WORD,
         )
     )
-    # Unlike Google's tokeniser, GluonNLP 0.10's strips accents for cased models too.
-    tokenizer.normalizer = normalizers.BertNormalizer(strip_accents=True, lowercase=lowercase)
+    tokenizer.normalizer = normalizers.BertNormalizer(
+        strip_accents=strip_accents, lowercase=lowercase
+    )
+    if lowercase:  # Python writes a word's last sigma as Greek does, and `tokenizers` does not.
+        final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3a3}(?!\p{L})"), "\u03c2")
+        tokenizer.normalizer = normalizers.Sequence([final_sigma, tokenizer.normalizer])
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    if mask := vocab.special.get("mask_token"):
+    if keep_mask and (mask := vocab.special.get("mask_token")):
         tokenizer.add_special_tokens([mask])
     return tokenizer

@@ -1,11 +1,13 @@
 """Small BERT checkpoints, built and saved by GluonNLP as its users do. For any test to import."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 import mx2onnx
+from mx2onnx.families.bert.checkpoint import Settings
 from mx2onnx.families.bert.wordpiece import made_up_vocab
 from mx2onnx.families.seeded import seeded_weight
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
@@ -110,6 +112,15 @@ def save_small_bert(folder, kind="bert", **overrides):
 def small_bert_bundle(folder, kind="bert"):
     """Convert a small model, which is saved beside the bundle that is returned."""
     return save_small_bert(folder / "source", kind).convert(folder / "bundle")
+
+
+def as_released(bundle):
+    """Leave in a bundle's manifest only what format 2 had."""
+    manifest = json.loads((bundle / "manifest.json").read_text(encoding="utf-8"))
+    del manifest["origins"]
+    settings = {k: v for k, v in manifest["settings"].items() if k in Settings.model_fields}
+    manifest |= {"format_version": 2, "settings": settings}
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
 
 
 def ragged_inputs(lengths=(9, 2, 6), vocab=VOCAB):

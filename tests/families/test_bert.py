@@ -74,10 +74,13 @@ def test_a_folder_converts_and_verifies(bundle):
     manifest = Bundle.open(bundle).manifest
     assert mx2onnx.verify(bundle).passed
     assert (manifest.settings["vocab"], manifest.settings["wordpiece"]) == (VOCAB, "uncased")
-    assert manifest.assumptions == [
-        "4 attention heads (`heads=`): as given; the weights give no evidence",
-        "the feed-forward activation is gelu (`activation=`)",
-        "LayerNorm's epsilon is 1e-12 (`epsilon=`)",
+    assert manifest.settings_in_words() == [
+        "heads: 4 (given)",
+        "activation: gelu (zoo: GluonNLP's BERT)",
+        "epsilon: 1e-12 (zoo: GluonNLP's BERT)",
+        "lowercase: yes (vocabulary)",
+        "strip_accents: yes (zoo: uncased BERT)",
+        "max_length: 48 (weights: the position table)",
     ]
 
 
@@ -96,17 +99,20 @@ def test_parameters_keep_their_names_and_dropout_its_sites(bert, bundle):
     assert sum(node.op_type == "Dropout" for node in nodes) == 1 + 3 * 2
 
 
-def test_flags_stand_in_for_a_zoo_name(tmp_path):
-    saved = save_small_bert(tmp_path, "ernie", max_length=513)
-    with pytest.warns(Mx2onnxWarning, match="suggest ERNIE"):
-        guessed = mx2onnx.convert(saved.params, tmp_path / "guessed", heads=HEADS)
-    flags = {"heads": HEADS, "activation": "relu", "epsilon": 1e-5}
-    flagged = mx2onnx.convert(saved.params, tmp_path / "flagged", **flags)
-    named = saved.convert(tmp_path / "named")
-    guessed, flagged, named = (
-        mx2onnx.Session(bundle).run(ragged_inputs())[0] for bundle in (guessed, flagged, named)
+def test_ernie_is_known_without_its_name(tmp_path, mx):
+    saved, inputs = save_small_bert(tmp_path, "ernie", max_length=513), ragged_inputs()
+    read = mx2onnx.convert(saved.params, tmp_path / "read", heads=HEADS)
+    with pytest.warns(Mx2onnxWarning, match="Taking activation = gelu .* the weights: relu"):
+        flagged = mx2onnx.convert(
+            saved.params, tmp_path / "flagged", heads=HEADS, activation="gelu"
+        )
+    want = saved.net(*map(mx.nd.array, (*inputs.values(), [[0]] * 3)))[0].asnumpy()
+    assert compare(mx2onnx.Session(read).run(inputs)[0], want).problem is None
+    assert compare(mx2onnx.Session(flagged).run(inputs)[0], want).problem
+    assert (
+        "epsilon: 1e-05 (weights: ERNIE's position table)"
+        in Bundle.open(read).manifest.settings_in_words()
     )
-    assert np.array_equal(flagged, named) and compare(guessed, named).problem
 
 
 @pytest.mark.parametrize("dropped", ["word_embed.0.weight", "decoder.3.weight"])
@@ -146,6 +152,10 @@ def test_every_weight_that_does_not_fit_is_listed(bert, tmp_path):
         ({"heads": 5}, "`heads=5` does not divide the width 24"),
         ({"heads": 4, "activation": "swish"}, "`activation=` must be one of"),
         ({"heads": 4, "epsilon": 0}, "`epsilon=` must be a positive number"),
+        ({"heads": 4, "max_length": 4}, "`max_length=` must be a whole number of at least 5"),
+        ({"heads": 4, "max_length": 49}, "`max_length=` must be at most the weights' 48"),
+        ({"heads": 4, "squad_version": 2}, "`squad_version=` cannot be used with these weights"),
+        ({"heads": 4, "log": "log_SST.txt"}, "`log=` is for the weights of a classifier"),
         ({"heads": 4, "scaled": False}, "`scaled=False` cannot be used with a bert model"),
     ],
 )

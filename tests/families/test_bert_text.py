@@ -24,7 +24,7 @@ LABELS = ["O", "B-PER", "Größe"]
 @pytest.fixture(scope="module")
 def reader(tmp_path_factory):
     saved = save_small_bert(tmp_path_factory.mktemp("reader"), "questions")
-    return saved, saved.convert(saved.params.with_name("bundle"))
+    return saved, saved.convert(saved.params.with_name("bundle"), squad_version=1)
 
 
 @pytest.fixture(scope="module")
@@ -111,13 +111,20 @@ def test_an_opening_bracket_does_not_carry_the_tag(tokenizer):
     assert sentence.firsts == [2, 5, 7, 9, 10]
 
 
-@given(st.integers(0, 700), st.integers(1, 400))
-@example(0, 1)
-def test_each_token_is_owned_by_one_window(length, room):
-    parts = windows(length, room)
+@given(st.integers(1, 700), st.integers(1, 400), st.integers(1, 200))
+@example(700, 370, 128)
+@example(499, 370, 128)
+def test_windows_are_the_squad_scripts(length, room, stride):
+    load_gluonnlp()
+    from gluonnlp.data.bert import squad
+
+    parts = windows(length, room, stride)
+    spans = squad.get_doc_spans(range(length), room, stride)[1]
+    assert [part.tokens for part in parts] == [range(*span) for span in spans]
     assert [index for part in parts for index in part.own] == list(range(length))
-    assert all(set(part.own) <= set(part.tokens) and len(part.tokens) <= room for part in parts)
-    assert (len(parts) == 1) == (length <= room)
+    for index, part in enumerate(parts):
+        ends = [*part.own[:1], *part.own[-1:]]
+        assert all(squad.check_is_max_context(spans, index, place) for place in ends)
 
 
 @given(st.text())

@@ -50,4 +50,4 @@ def test_the_capital_of_france(trained_bert_bundle, cli, tmp_path):
 
 def test_verifies(trained_bert_bundle):
     report = mx2onnx.verify(trained_bert_bundle)
-    assert [piece.problems for piece in report.pieces] == [[], []] and report.passed
+    assert [piece.problems for piece in report.pieces] == [[], [], []] and report.passed

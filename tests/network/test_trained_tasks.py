@@ -8,6 +8,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 import mx2onnx
+from mx2onnx.bundle import Bundle
 from mx2onnx.source.heads import shown_heads
 from tests.network.trained import READER_EPSILON, save_trained_reader, save_trained_tagger
 
@@ -24,7 +25,7 @@ FILLER = "The weather that spring was mild, and the river stayed low for many we
 def reader(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reader")
     save_trained_reader(folder)
-    yield mx2onnx.convert(folder, folder / "bundle", epsilon=READER_EPSILON)
+    yield mx2onnx.convert(folder, folder / "bundle", epsilon=READER_EPSILON, max_length=384)
     shutil.rmtree(folder)
 
 
@@ -40,7 +41,9 @@ def tagger(tmp_path_factory):
 def test_the_heads_are_read_and_the_graph_verifies(model, request):
     report = mx2onnx.verify(request.getfixturevalue(model))
     assert report.passed
-    assert report.assumptions[0] == "12 attention heads (`heads=`): read from the weights"
+    assert report.pieces[-1].name == "raw text"
+    heads = Bundle.open(request.getfixturevalue(model)).manifest.stated()[0]
+    assert (heads.name, heads.value, heads.origin) == ("heads", 12, "weights")
 
 
 def test_heads_that_resemble_each_other():

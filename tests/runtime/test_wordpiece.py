@@ -8,7 +8,7 @@ from mx2onnx.families.bert.wordpiece import made_up_vocab
 from mx2onnx.gluon.loader import load_gluonnlp
 from mx2onnx.parity.compare import compare
 from mx2onnx.source.vocab import Vocab
-from tests.families.berts import POSITIONS, VOCAB, save_small_bert, small_bert_bundle
+from tests.families.berts import POSITIONS, VOCAB, as_released, save_small_bert, small_bert_bundle
 
 LINES = [
     "A dog's ball, in the Café.",
@@ -22,14 +22,15 @@ LINES = [
     "a " * 30 + "\t" + "b " * 30,
     "a " * 30 + "\t" + "b " * 40,
     "a " * 40 + "\t" + "b " * 30,
+    "ΦΩΣ",
 ]
 
 
-def with_vocab(folder, tokens, kind="bert"):
+def with_vocab(folder, tokens, kind="bert", **flags):
     saved = save_small_bert(folder, kind)
     vocab = Vocab.of(tokens, made_up_vocab(VOCAB).special)
     (folder / "model.vocab").write_text(vocab.to_json())
-    return saved.convert(folder / "bundle")
+    return saved.convert(folder / "bundle", **flags)
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +51,9 @@ def text(tmp_path):
 @pytest.mark.parametrize("capitals", [[], ["A", "Cafe", "Café", "##B"]])
 def test_ids_are_gluonnlps(capitals, tmp_path):
     nlp = load_gluonnlp()
-    bundle = with_vocab(
-        tmp_path, [*made_up_vocab(VOCAB - len(capitals) - 1).tokens, *capitals, "中"]
-    )
+    tokens = [*capitals, "中", "φ", "##ω", "##ς"]
+    flags = {"strip_accents": True} if capitals else {}  # As GluonNLP 0.10 does.
+    bundle = with_vocab(tmp_path, [*made_up_vocab(VOCAB - len(tokens)).tokens, *tokens], **flags)
     with pytest.warns(Mx2onnxWarning, match=f"Cut 5 lines to the model's {POSITIONS} .* line 7"):
         got = WordPiece(bundle).encode(LINES)
     vocab = nlp.vocab.BERTVocab.from_json((bundle / "model.vocab").read_text())
@@ -61,6 +62,21 @@ def test_ids_are_gluonnlps(capitals, tmp_path):
         transform = nlp.data.BERTSentenceTransform(tokenizer, POSITIONS, pair="\t" in line)
         ours = [got[name][row].tolist() for name in ("tokens", "valid_length", "token_types")]
         assert ours == [array.tolist() for array in transform(line.split("\t"))], line
+
+
+def test_a_cased_model_keeps_accents_and_korean_syllables(tmp_path):
+    """The tokens are those of GluonNLP 0.8.3, and of BERT's own pretraining."""
+    words = ["Zürich", "Zurich", "서", "##울"]
+    bundle = with_vocab(tmp_path, [*made_up_vocab(VOCAB - len(words)).tokens, *words])
+
+    def read():
+        tokenizer = WordPiece(bundle)
+        return [tokenizer.vocab.tokens[each] for each in tokenizer.ids("Zürich 서울")]
+
+    assert read() == ["Zürich", "서", "##울"]
+    assert mx2onnx.verify(bundle).passed
+    as_released(bundle)
+    assert read() == ["Zürich", "서", "##울"]
 
 
 def test_batches_give_what_one_run_does(bert, cli, text, tmp_path):

@@ -19,7 +19,15 @@ _BATCH = 16
 
 
 def answer(bundle: Bundle, lines: Iterable[str], open_piece: Callable[[str], Session]) -> Answers:
-    tokenizer, settings = WordPiece(bundle), bundle.settings(Settings)
+    return answer_with(WordPiece(bundle), bundle.settings(Settings), lines, open_piece)
+
+
+def answer_with(
+    tokenizer: WordPiece,
+    settings: Settings,
+    lines: Iterable[str],
+    open_piece: Callable[[str], Session],
+) -> Answers:
     if (head := settings.token_head) is None:
         return _of_sentences(tokenizer.encode(lines), tokenizer, settings, open_piece)
     texts: list[Question | Sentence] = []
@@ -91,6 +99,11 @@ def run_sentences(
 def filled_masks(head: Session, sequence: Array, masked: Array) -> Iterator[tuple[int, Array]]:
     """Each row in which `masked` marks positions, with the likeliest id for each of them."""
     for row in np.flatnonzero(masked.any(axis=1)):
-        positions = np.flatnonzero(masked[row])
-        (logits,) = head.run({"sequence": sequence[row, None], "masked_positions": positions[None]})
-        yield int(row), logits[0].argmax(axis=-1)
+        yield int(row), mask_logits(head, sequence[row], masked[row]).argmax(axis=-1)
+
+
+def mask_logits(head: Session, sequence: Array, masked: Array) -> Array:
+    """Of one row, for each position that `masked` marks."""
+    positions = np.flatnonzero(masked)
+    (logits,) = head.run({"sequence": sequence[None], "masked_positions": positions[None]})
+    return np.asarray(logits[0])

@@ -1,9 +1,9 @@
 """A BERT checkpoint: the sizes and the heads that its weights tell."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
-from pydantic import BaseModel, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, Field, PositiveInt, model_validator
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
@@ -19,6 +19,7 @@ from mx2onnx.source.weights import (
 FAMILY_NAME = "bert"
 MODEL, MASKED_WORDS = "model", "masked_words"  # The pieces.
 Activation: TypeAlias = Literal["gelu", "approx_gelu", "relu"]
+Epsilon: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Wraps: TypeAlias = Literal["bert", "roberta", "bert_model"]  # Its name in a block around it.
 
 _WORDS, _TIED_WORDS = "word_embed.0.weight", "decoder.3.weight"
@@ -74,10 +75,10 @@ class Settings(BaseModel, frozen=True):
     labels: list[str] | None = None
     heads: PositiveInt
     activation: Activation = "gelu"
-    epsilon: PositiveFloat
+    epsilon: Epsilon
     dropout: float = 0.1  # Marks the sites for training; it has no effect on inference.
     token_dtype: Literal["int64", "float32"] = "int64"
-    wordpiece: Literal["cased", "uncased"] | None = None
+    wordpiece: Literal["cased", "uncased"] | None = None  # None if it cannot read text.
 
     @model_validator(mode="after")
     def _has_a_label_for_each_class(self) -> Self:
@@ -90,12 +91,18 @@ class Settings(BaseModel, frozen=True):
         return self.classifier or self.token_head
 
     @property
+    def task(self) -> Literal["classifier", "span", "tag"] | None:
+        """What the model was fine-tuned for."""
+        if self.token_head:
+            return self.token_head.predicts
+        return "classifier" if self.classifier else None
+
+    @property
     def classes(self) -> int | None:
         """Of a tagger or a classifier. A head of one unit was trained for regression."""
-        spans = self.token_head and self.token_head.predicts == "span"
         return (
             self.wrapper.classes
-            if self.wrapper and self.wrapper.classes > 1 and not spans
+            if self.wrapper and self.wrapper.classes > 1 and self.task != "span"
             else None
         )
 

@@ -1,89 +1,80 @@
 """Converting BERT: from a checkpoint or a zoo name to a bundle."""
 
-import math
-from typing import Any, get_args
-
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, warn
 from mx2onnx.families.base import Converted, Options
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.block_names import naming
-from mx2onnx.families.bert.checkpoint import Activation, Settings, read_settings
+from mx2onnx.families.bert.checkpoint import Settings, read_settings
+from mx2onnx.families.bert.logs import training_log
 from mx2onnx.families.bert.network import Network
 from mx2onnx.families.bert.pieces import signatures
-from mx2onnx.families.bert.wordpiece import made_up_vocab, wordpiece_casing
-from mx2onnx.families.origin import Origin, checkpoint_origin, vocab_texts, zoo_origin
+from mx2onnx.families.bert.stating import Sources, given_flags
+from mx2onnx.families.bert.wordpiece import is_wordpiece, lowercase_claim, made_up_vocab
+from mx2onnx.families.origin import checkpoint_origin, vocab_texts, zoo_origin
 from mx2onnx.families.traced import traced_graphs
-from mx2onnx.settings import Claim
+from mx2onnx.settings import Claim, Setting
 from mx2onnx.source.block_names import read_by_path
 from mx2onnx.source.heads import attentions_in, settle_heads
-from mx2onnx.source.labels import read_labels
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.vocab import read_vocab
 from mx2onnx.source.weights import GluonWeights
 
-_ERNIE_POSITIONS = 513
-
 
 def convert(model: Checkpoint | str, options: Options) -> Converted:
-    told = _told(options)
-    named = None
+    given, told = given_flags(options), {"token_dtype": options.token_dtype or "int64"}
+    zoo_name, named = None, None
     if isinstance(model, str):
-        origin = zoo_origin(model, options, zoo.MODELS[model].dataset)
+        zoo_name, origin = model, zoo_origin(model, options, zoo.MODELS[model].dataset)
         named = zoo.zoo_settings(model, origin.seeded_vocab_size(zoo.MODELS[model].vocab), told)
-        told = named.model_dump(include={"activation", "epsilon"}) | told
     else:
         origin = checkpoint_origin(model, options)
-    if named and origin.params is None:
+    if origin.params is None:
+        assert named is not None
         settings, arrays = named, zoo.seeded_checkpoint(named)
     else:
-        settings, arrays = _from_file(origin, told)
-    lent = named.heads if named and named.width == settings.width else None
-    name = str(origin.params or model)
-    advice = (
-        f"It has the width {settings.width}, not the {named.width} of {model}."
-        if named
-        else f"Or name its model in the zoo: `convert('bert_12_768_12', params={name!r})`."
-    )
-    claims = Claim(options.heads, "given"), Claim(lent, "zoo")
-    heads = settle_heads(attentions_in(arrays), name, *claims, advice=advice)
-    labels = read_labels(options.labels, settings.classes) if options.labels else None
-    settings = settings.model_copy(update={"heads": heads.value, "labels": labels})
+        arrays = read_by_path(origin.params, naming)
+        settings = read_settings(arrays, str(origin.params), told | {"heads": 1})
+    log = training_log(options.log, origin.params, settings)
+    sources, name = Sources(settings, given, log), str(origin.params or model)
+    claims = Claim(options.heads, "given"), sources.logged_heads()
+    stated = [_heads(arrays, settings, name, zoo_name, *claims), *sources.network(zoo_name)]
+    if labels := sources.labels(options):
+        stated.append(labels)
+    settings = settings.model_copy(update={each.name: each.value for each in stated})
+
     vocab_path = origin.find_vocab(settings.vocab)
     vocab = read_vocab(vocab_path) if vocab_path else None
-    if vocab is None and origin.params is None and not str(model).startswith("roberta"):
+    if vocab is None and origin.params is None and not name.startswith("roberta"):
         vocab = made_up_vocab(settings.vocab)
-    if vocab is not None:
-        casing = wordpiece_casing(vocab, origin.dataset)
+    wordpieces = vocab if vocab is not None and is_wordpiece(vocab) else None
+    spelling = sources.spelling(lowercase_claim(wordpieces, origin.dataset))
+    if wordpieces is not None:
+        casing = "uncased" if spelling[0].value else "cased"
         settings = settings.model_copy(update={"wordpiece": casing})
-    weights = GluonWeights(arrays, settings.tied)
+    length = sources.max_length()
+    stated += [*spelling, length] if length else spelling
+    unknown = ["max_length"]  # These stay None unless they are stated.
+    if settings.task == "span":
+        stated += sources.answering(length)
+        unknown.append("squad_version")
+
+    files = {"labels": options.labels, "log": log.path if log else None}
     return Converted(
-        traced_graphs(Network(settings), signatures(settings), weights),
-        origin.sources(vocab_path) | ({"labels": options.labels} if options.labels else {}),
-        settings.model_dump(),
-        [heads],
+        traced_graphs(Network(settings), signatures(settings), GluonWeights(arrays, settings.tied)),
+        origin.sources(vocab_path) | {role: path for role, path in files.items() if path},
+        settings.model_dump() | dict.fromkeys(unknown),
+        stated,
         vocab_texts(vocab),
     )
 
 
-def _told(options: Options) -> dict[str, Any]:
-    """The settings that the user gave."""
-    if options.activation not in (None, *get_args(Activation)):
-        choices = ", ".join(get_args(Activation))
-        raise InputError(f"`activation=` must be one of {choices}, not {options.activation}.")
-    if options.epsilon is not None and not 0 < options.epsilon < math.inf:
-        raise InputError(f"`epsilon=` must be a positive number, not {options.epsilon}.")
-    fields = ("activation", "epsilon", "token_dtype")
-    return {name: value for name in fields if (value := getattr(options, name)) is not None}
-
-
-def _from_file(origin: Origin, told: dict[str, Any]) -> tuple[Settings, dict[str, Array]]:
-    assert origin.params is not None
-    arrays = read_by_path(origin.params, naming)
-    settings = read_settings(arrays, str(origin.params), told | {"heads": 1})
-    if settings.positions == _ERNIE_POSITIONS and "activation" not in told:
-        warn(
-            f"{_ERNIE_POSITIONS} positions suggest ERNIE. If it is, convert with "
-            "`activation='relu', epsilon=1e-5`."
-        )
-    return settings, arrays
+def _heads(
+    arrays: dict[str, Array], settings: Settings, name: str, zoo_name: str | None, *claims: Claim
+) -> Setting:
+    advice = f"Or name its model in the zoo: `convert('bert_12_768_12', params={name!r})`."
+    if zoo_name:
+        named = zoo.zoo_settings(zoo_name, settings.vocab, {})
+        advice = f"It has the width {settings.width}, not the {named.width} of {zoo_name}."
+        if named.width == settings.width:
+            claims += (Claim(named.heads, "zoo", zoo_name),)
+    return settle_heads(attentions_in(arrays), name, *claims, advice=advice)

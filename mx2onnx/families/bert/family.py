@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Answers, Converted, Family, Options, Reference
+from mx2onnx.families.base import Answers, Converted, Family, Options, Reference, TextProbe
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.block_names import naming
 from mx2onnx.families.bert.checkpoint import FAMILY_NAME, Settings
@@ -27,6 +27,15 @@ class BertFamily(Family):
         "heads",
         "activation",
         "epsilon",
+        "log",
+        "lowercase",
+        "strip_accents",
+        "max_length",
+        "squad_version",
+        "null_threshold",
+        "doc_stride",
+        "max_query_length",
+        "max_answer_length",
         "dataset",
         "random_weights",
         "token_dtype",
@@ -48,7 +57,7 @@ class BertFamily(Family):
         settings = bundle.settings(Settings)
         if settings.width % settings.heads:
             raise bundle.damage(f"{settings.heads} heads do not divide the width {settings.width}")
-        return BertReference(settings, sources)
+        return BertReference(bundle, sources)
 
     def answer(
         self, bundle: Bundle, lines: Iterable[str], open_piece: Callable[[str], "Session"]
@@ -56,6 +65,11 @@ class BertFamily(Family):
         from mx2onnx.families.bert.answers import answer
 
         return answer(bundle, lines, open_piece)
+
+    def text_probe(self, bundle: Bundle, device: str) -> TextProbe | None:
+        from mx2onnx.families.bert.text_probe import text_probe
+
+        return text_probe(bundle, device)
 
     def task(self) -> "type[Task]":
         from mx2onnx.families.bert.task import MaskedWords

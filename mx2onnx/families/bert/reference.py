@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.families.base import Sample
+from mx2onnx.bundle import Bundle
+from mx2onnx.families.base import Sample, TextAnswer
 from mx2onnx.families.bert.block_names import naming
 from mx2onnx.families.bert.checkpoint import MODEL, Settings
+from mx2onnx.families.bert.gluonnlp_text import GluonReader
 from mx2onnx.families.bert.network import Network
 from mx2onnx.families.bert.pieces import signatures
 from mx2onnx.families.bert.zoo import seeded_checkpoint
@@ -18,11 +20,23 @@ Case = tuple[str, dict[str, Array]]
 
 
 class BertReference(NetworkReference):
-    def __init__(self, settings: Settings, sources: Mapping[str, Path]) -> None:
+    def __init__(self, bundle: Bundle, sources: Mapping[str, Path]) -> None:
+        settings = bundle.settings(Settings)
         network = Network(settings)
         give_weights(network, sources, lambda: seeded_checkpoint(settings), naming)
         super().__init__(network, signatures(settings))
-        self._settings = settings
+        self._bundle, self._settings = bundle, settings
+
+    def notes(self) -> list[str]:
+        stored = self._bundle.manifest.settings
+        return [
+            f"No log or flag gave {name}, so `run` refuses a line whose answer depends on it."
+            for name in ("max_length", "squad_version")
+            if self._settings.wordpiece and name in stored and stored[name] is None
+        ]
+
+    def read_text(self, lines: Sequence[str]) -> list[TextAnswer]:
+        return list(map(GluonReader(self._bundle, self.run).read, lines))
 
     def samples(self, piece: str) -> Iterator[Sample]:
         self._rng = np.random.default_rng(0)

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from mx2onnx.arrays import Array
+from mx2onnx.families.bert.text_settings import SCRIPT_STRIDE
 from mx2onnx.families.bert.tokenizer import Row, WordPiece
 from mx2onnx.families.bert.windows import Window, windows
 from mx2onnx.text.unknown import UnknownTokens
-
-# The default of GluonNLP's tagging script. Positions that training never reached tag badly.
-_LONGEST_INPUT = 180
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,16 @@ class Sentence:
     rows: list[Row]
     label: Callable[[int], str]
 
-    def record(self, logits: Sequence[Array]) -> dict[str, Any]:
+    def word_logits(self, logits: Sequence[Array]) -> Array:
         """`logits` has the tags' for each token of each row, [CLS] included."""
-        tags = np.concatenate(
-            [
-                scores[1 + np.array(window.own, np.int64) - window.tokens.start].argmax(axis=-1)
-                for window, scores in zip(self.windows, logits, strict=True)
-            ]
-        )
-        pairs = zip(self.words, tags[self.firsts].tolist(), strict=True)
+        owned = [
+            scores[1 + np.array(window.own, np.int64) - window.tokens.start]
+            for window, scores in zip(self.windows, logits, strict=True)
+        ]
+        return np.asarray(np.concatenate(owned)[self.firsts])
+
+    def record(self, logits: Sequence[Array]) -> dict[str, Any]:
+        pairs = zip(self.words, self.word_logits(logits).argmax(axis=-1).tolist(), strict=True)
         return {"words": [{"word": word, "tag": self.label(tag)} for word, tag in pairs]}
 
     @staticmethod
@@ -45,6 +44,7 @@ def read_sentences(
 ) -> list[Sentence]:
     """As in GluonNLP's script, words lie between spaces, and only their first token was trained."""
     sentences, unknown, unknown_id = [], UnknownTokens(), tokenizer.vocab.required_id("unknown")
+    room = tokenizer.length - 2
     for number, line in enumerate(lines, 1):
         words, firsts = line.split(), []
         ids: list[int] = []
@@ -52,7 +52,7 @@ def read_sentences(
             pieces = tokenizer.ids(word) or [unknown_id]
             firsts.append(len(ids) + min(_openers(word), len(pieces) - 1))
             ids += pieces
-        parts = windows(len(ids), min(tokenizer.positions, _LONGEST_INPUT) - 2)
+        parts = windows(len(ids), room, min(SCRIPT_STRIDE, room // 2))
         rows = [tokenizer.row(part.of(ids), []) for part in parts]
         unknown.add(number, ids.count(unknown_id))
         sentences.append(Sentence(words, firsts, parts, rows, label))

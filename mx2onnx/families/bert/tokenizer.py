@@ -8,6 +8,7 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError, plural, warn
 from mx2onnx.families.bert.checkpoint import FAMILY_NAME, Settings
+from mx2onnx.families.bert.text_settings import SCRIPT_LENGTHS, text_settings
 from mx2onnx.source.vocab import read_vocab
 from mx2onnx.text.unknown import UnknownTokens
 from mx2onnx.text.wordpiece import wordpiece_tokenizer
@@ -22,9 +23,15 @@ class WordPiece:
         bundle = Bundle.open(bundle)
         self._settings = _wordpiece_settings(bundle)
         self.vocab = read_vocab(bundle.path(bundle.manifest.files["vocab"]))
-        self.positions = self._settings.positions
-        lowercase = self._settings.wordpiece == "uncased"
-        self._tokenizer = wordpiece_tokenizer(self.vocab, lowercase).compile()
+        self.text = text = text_settings(bundle)
+        # The most tokens of one row. If no source knew it, rows that need more are refused.
+        self.length = text.max_length or SCRIPT_LENGTHS[self._settings.task or "classifier"]
+        self._tokenizer = wordpiece_tokenizer(
+            self.vocab,
+            lowercase=text.lowercase,
+            strip_accents=text.strip_accents,
+            keep_mask=self._settings.task is None,
+        ).compile()
 
     def encode(self, lines: Iterable[str]) -> dict[str, Array]:
         """A padded row for each line. A tab separates the two sentences of a pair."""
@@ -38,13 +45,14 @@ class WordPiece:
         return [start, *first, end], [*second, end] if second else []
 
     def rows(self, lines: Iterable[str]) -> list[Row]:
-        limit, rows, cut = self.positions, [], []
+        limit, rows, cut = self.length, [], []
         unknown, unknown_id = UnknownTokens(), self.vocab.required_id("unknown")
         for number, line in enumerate(lines, 1):
             whole = self._pair(line, number)
             unknown.add(number, [*whole[0], *whole[1]].count(unknown_id))
             first, second = _shortened(*whole, room=limit - (3 if whole[1] else 2))
             if (first, second) != whole:
+                self.require_length(number, sum(map(len, self.row(*whole))))
                 cut.append(number)
             rows.append(self.row(first, second))
         unknown.warn()
@@ -53,6 +61,15 @@ class WordPiece:
                 f"Cut {plural(len(cut), 'line')} to the model's {limit} tokens, from line {cut[0]}."
             )
         return rows
+
+    def require_length(self, line: int, tokens: int) -> None:
+        """For a line that does not fit one row."""
+        if self.text.max_length is None:
+            raise InputError(
+                f"line {line} has {tokens:,} tokens, so its answer depends on the length at which "
+                "the model was fine-tuned, and no training log told that. Convert it again with "
+                f"`log=` or `max_length=`. The default of GluonNLP's script is {self.length}."
+            )
 
     def padded(self, rows: Sequence[Row]) -> dict[str, Array]:
         if not rows:

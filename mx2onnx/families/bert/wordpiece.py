@@ -2,9 +2,9 @@
 
 import itertools
 import string
-from typing import Literal
 
 from mx2onnx.families.seeded import made_up_words
+from mx2onnx.settings import Claim
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.wordpiece import CONTINUATION
 
@@ -17,17 +17,21 @@ _SPECIAL = {
 }
 
 
-def wordpiece_casing(vocab: Vocab, dataset: str | None) -> Literal["cased", "uncased"] | None:
-    """None unless the vocabulary is WordPiece's. A zoo dataset's name ends in its casing."""
-    words = [token.removeprefix(CONTINUATION) for token in vocab.tokens]
-    continued = (
-        word != token and word.isalnum() for word, token in zip(words, vocab.tokens, strict=True)
-    )
-    if not any(continued) or None in map(vocab.special_id, ("unknown", "cls", "sep")):
-        return None
+def is_wordpiece(vocab: Vocab) -> bool:
+    continued = (token for token in vocab.tokens if token.startswith(CONTINUATION))
+    has_roles = None not in map(vocab.special_id, ("unknown", "cls", "sep"))
+    return has_roles and any(token.removeprefix(CONTINUATION).isalnum() for token in continued)
+
+
+def lowercase_claim(vocab: Vocab | None, dataset: str | None) -> Claim:
+    """A zoo dataset's name ends in its casing. Its vocabulary may not show that, as in Chinese."""
+    if vocab is None:
+        return Claim(None, "vocabulary")
     if dataset:
-        return "uncased" if dataset.endswith("_uncased") else "cased"
-    return "cased" if any(word.isalpha() and word != word.lower() for word in words) else "uncased"
+        return Claim(dataset.endswith("_uncased"), "zoo", dataset)
+    words = (token.removeprefix(CONTINUATION) for token in vocab.tokens)
+    has_capitals = any(word.isalpha() and word != word.lower() for word in words)
+    return Claim(not has_capitals, "vocabulary")
 
 
 def made_up_vocab(size: int) -> Vocab:

@@ -7,7 +7,9 @@ from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.wordpiece import wordpiece_tokenizer
 
 # Without a vocabulary, it gives one unknown token for each word.
-_COUNTER = wordpiece_tokenizer(Vocab.of(["?"], {"unknown_token": "?"}), lowercase=False).compile()
+_COUNTER = wordpiece_tokenizer(
+    Vocab.of(["?"], {"unknown_token": "?"}), lowercase=False, strip_accents=True
+).compile()
 _LETTER, _SPACE, _ALONE = "l", " ", "."  # Punctuation and Chinese characters stand alone.
 
 

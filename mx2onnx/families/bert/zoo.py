@@ -14,6 +14,7 @@ class ZooModel(NamedTuple):
     vocab: int  # The size of a stand-in's vocabulary.
 
 
+ERNIE, ERNIE_POSITIONS = "ernie_12_768_12", 513  # The others have 512.
 _BERT = ZooModel("book_corpus_wiki_en_uncased", 30522)
 _ROBERTA = ZooModel("openwebtext_ccnews_stories_books_cased", 50265)
 MODELS = {
@@ -22,8 +23,24 @@ MODELS = {
     "roberta_12_768_12": _ROBERTA,
     "roberta_24_1024_16": _ROBERTA,
     "distilbert_6_768_12": ZooModel("distilbert_book_corpus_wiki_en_uncased", 30522),
-    "ernie_12_768_12": ZooModel("baidu_ernie_uncased", 18000),
+    ERNIE: ZooModel("baidu_ernie_uncased", 18000),
 }
+VOCAB_SIZES = {
+    _BERT.dataset: _BERT.vocab,
+    _ROBERTA.dataset: _ROBERTA.vocab,
+    "openwebtext_book_corpus_wiki_en_uncased": _BERT.vocab,
+    "book_corpus_wiki_en_cased": 28996,
+    "wiki_multilingual_uncased": 105879,
+    "wiki_multilingual_cased": 119547,
+    "wiki_cn_cased": 21128,
+}
+
+
+def names_with_shape(model: Settings) -> list[str]:
+    """The zoo's models that have the sizes of this one, whatever its vocabulary and heads."""
+    sizes = {"layers", "width", "hidden", "positions", "token_types"}
+    shape = model.model_dump(include=sizes)
+    return [name for name in MODELS if zoo_settings(name, 1, {}).model_dump(include=sizes) == shape]
 
 
 def zoo_settings(name: str, vocab: int, told: Mapping[str, Any]) -> Settings:
