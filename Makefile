@@ -5,7 +5,7 @@ DEMO := build/numbers-onnx
 WEB := examples/web/node_modules
 PARALLEL ?= -n 2 --dist loadfile
 
-.PHONY: setup sockeye demo test test-slow test-install test-lowest test-network test-web runtimes verify mutations lint bench
+.PHONY: setup sockeye demo test test-slow test-install test-lowest test-network test-web runtimes toolkits verify mutations lint bench
 
 # Each target installs only the extras that it needs, and again only when the pins change.
 $(VENV)/.with-%: pyproject.toml constraints.txt
@@ -14,13 +14,13 @@ $(VENV)/.with-%: pyproject.toml constraints.txt
 	touch $@
 COMMA := ,
 
-setup: $(VENV)/.with-cpu+mxnet+test+lint+bench+openvino+serve
+setup: $(VENV)/.with-cpu+mxnet+forecast+test+lint+bench+openvino+serve toolkits
 
 demo: $(VENV)/.with-cpu+mxnet
 	$(BIN)/mx2onnx convert models/numbers --heads 4 -o $(DEMO) --force
 	printf 'three hundred and forty-two\nnineteen thousand and seven\n' | $(BIN)/mx2onnx translate $(DEMO)
 
-test: $(VENV)/.with-cpu+mxnet+test
+test: $(VENV)/.with-cpu+mxnet+forecast+test
 	$(BIN)/python -m pytest tests -m 'not network and not slow' $(PARALLEL)
 
 test-slow: $(VENV)/.with-cpu+mxnet+test
@@ -47,7 +47,7 @@ $(VENV)/gluoncv: $(VENV)/.with-cpu+mxnet
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ gluoncv==0.10.5.post0 scipy==1.11.4 pandas==2.1.4 pytz six opencv-python-headless==4.8.1.78 yacs autocfg scikit-image pillow matplotlib portalocker pyyaml
 	touch $@
 
-# GluonTS needs an older pandas than other packages do, so it gets a folder of its own.
+# The GluonTS that forecasts are compared with. It is older than the extra's, so it gets a folder.
 $(VENV)/gluonts: $(VENV)/.with-cpu+mxnet
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ gluonts==0.14.4 pandas==2.1.4 toolz pytz six python-dateutil tzdata
 	touch $@
@@ -69,8 +69,11 @@ $(WEB): examples/web/package-lock.json
 runtimes: $(VENV)/.with-cpu+mxnet+test+openvino+serve $(VENV)/gluoncv $(VENV)/runtimes $(WEB)
 	$(BIN)/python -m verify.runtimes build/runtimes
 
-verify: $(VENV)/.with-cpu+mxnet+test+openvino+serve $(VENV)/gluoncv $(VENV)/gluonts $(VENV)/runtimes $(SOCKEYE)
-	$(BIN)/python -m pytest verify $(PARALLEL)
+# All that `verify` compares with.
+toolkits: $(VENV)/.with-cpu+mxnet+forecast+test+openvino+serve $(VENV)/gluoncv $(VENV)/gluonts $(VENV)/runtimes $(SOCKEYE)
+
+verify: toolkits
+	MX2ONNX_REQUIRE_TOOLKITS=1 $(BIN)/python -m pytest verify $(PARALLEL)
 
 mutations: $(VENV)/.with-cpu+mxnet+test
 	$(BIN)/python -m verify.mutations

@@ -52,6 +52,34 @@ def check_checkpoint(folder):
     np.testing.assert_allclose(output, expected, atol=1e-5)
 
 
+def check_forecaster():
+    """A network that repeats the last two values, behind one of GluonTS's steps."""
+    fields = {f"{name}_field": name for name in ("target", "is_pad", "start", "forecast_start")}
+    sampler = {"__kind__": "instance", "class": "gluonts.transform.sampler.PredictionSplitSampler"}
+    splitter = sampler | {
+        "class": "gluonts.transform.split.InstanceSplitter",
+        "kwargs": fields | {"instance_sampler": sampler, "past_length": 2, "future_length": 2},
+    }
+    path = {"op": "expand_dims", "name": "path", "attrs": {"axis": "1"}, "inputs": [[0, 0]]}
+    nodes = [{"op": "null", "name": "data", "inputs": []}, path]
+    documents = {
+        "input_transform.json": splitter,
+        "parameters.json": {"input_names": ["past_target"]},
+        "prediction_net-symbol.json": {"nodes": nodes, "heads": [[1, 0]]},
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "predictor")
+        folder.mkdir()
+        for name, document in documents.items():
+            (folder / name).write_text(json.dumps(document))
+        write_params(folder / "prediction_net-0000.params", {})
+        bundle, series = Path(scratch, "bundle"), Path(scratch, "series.csv")
+        series.write_text("item_id;timestamp;target\n007;31.01.2024;1,5\n007;29.02.2024;2\n")
+        command("convert", folder, "-o", bundle, "--no-verify")
+        found = command("run", bundle, "--data", series, "--quantiles", "0.5").split()
+    assert found[1:] == ["007,2024-03-31,1.5", "007,2024-04-30,2.0"], found
+
+
 def check_translator(folder, checkout):
     multi30k = checkout.parent / "shared" / "multi30k"
     if multi30k.is_dir():
@@ -75,4 +103,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         check_checkpoint(Path(scratch))
         model = check_translator(Path(scratch), checkout)
-    print(f"Python {version}, numpy {np.__version__}: ran a checkpoint and translated with {model}")
+    check_forecaster()
+    print(f"Python {version}, numpy {np.__version__}: ran, forecast, and translated with {model}")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mx2onnx.errors import UnsupportedError as UnsupportedError
     from mx2onnx.errors import UnsupportedOperatorError as UnsupportedOperatorError
     from mx2onnx.exporting.export import export as export
+    from mx2onnx.forecasting.forecaster import Forecaster as Forecaster
     from mx2onnx.inspection import inspect as inspect
     from mx2onnx.migration.report import Migration as Migration
     from mx2onnx.migration.run import migrate as migrate
@@ -44,6 +45,7 @@ _MODULES = {
     "Bundle": "bundle",
     "DamagedBundleError": "errors",
     "DownloadError": "errors",
+    "Forecaster": "forecasting.forecaster",
     "InputError": "errors",
     "Migration": "migration.report",
     "MissingDependencyError": "errors",

@@ -1,8 +1,11 @@
-"""Forecasts from a bundle against GluonTS's own, by the code in the manual."""
+"""Forecasts from a CSV file against GluonTS's own `predict`, for each estimator in the manual."""
 
+import os
 import re
+import subprocess
 import sys
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -10,108 +13,104 @@ import pytest
 
 import mx2onnx
 from mx2onnx import InputError
-from mx2onnx.gluon.loader import load_mxnet
+from verify.gluonts_models import ITEMS, LEVELS, MANUAL, MODELS, SAMPLES, STEPS
 
-pytestmark = pytest.mark.filterwarnings("ignore")
-EXPORT, FORECAST = re.findall(
-    r"(?s)```python\n(.*?)```", (Path(__file__).parents[1] / "docs/gluonts.md").read_text("utf-8")
-)
-SAMPLES = 4000
-SMALL = {"freq": "M", "prediction_length": 3}
-RECURRENT = SMALL | {"num_cells": 6, "num_layers": 1}
+pytestmark = pytest.mark.filterwarnings("ignore::mx2onnx.Mx2onnxWarning")
+ROOT = Path(__file__).parents[1]
+OLD_GLUONTS = Path(sys.prefix, "gluonts")
+
+
+def in_the_old_system(*arguments, folder=ROOT):
+    path = os.pathsep.join(map(str, (ROOT, OLD_GLUONTS)))
+    command = [sys.executable, "-W", "ignore", *arguments]
+    subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, check=True)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    if not (OLD_GLUONTS.is_dir() and find_spec("gluonts")):
+        pytest.skip("needs GluonTS: run `make setup`")
+    folder = tmp_path_factory.mktemp("gluonts")
+    in_the_old_system("-m", "verify.gluonts_models", folder, *MODELS)
+    return folder
 
 
 @pytest.fixture
-def ts(monkeypatch, tmp_path):
-    """`gluonts.mx`, from where `make verify` installs it."""
-    monkeypatch.syspath_prepend(Path(sys.prefix, "gluonts"))
-    monkeypatch.chdir(tmp_path)
-    load_mxnet().random.seed(0)
-    import gluonts.mx
-
-    return gluonts.mx
+def fed(monkeypatch):
+    """What the network was last given."""
+    inputs, run = {}, mx2onnx.Session.run
+    monkeypatch.setattr(mx2onnx.Session, "run", lambda *call: inputs.update(call[1]) or run(*call))
+    return inputs
 
 
-def series(*shape, **fields):
-    from gluonts.dataset.common import ListDataset
+def are_quantiles_of(samples, quantiles):
+    """Within six standard errors of the share of samples on either side. Counts have ties."""
+    levels = np.reshape(LEVELS, (-1, 1))
+    error = 6 * np.sqrt(2 * levels * (1 - levels) / SAMPLES)
+    samples, quantiles = samples[:, None], quantiles[:, :, None]
+    tie = 1e-5 * np.abs(quantiles)
+    below, up_to = (samples < quantiles - tie).mean(2), (samples <= quantiles + tie).mean(2)
+    return (below < levels + error).all() and (up_to > levels - error).all()
 
-    rng = np.random.default_rng(0)
-    rows = [{"start": "2020-01", "target": rng.poisson(n, (*shape, 60))} for n in (2, 9, 40)]
-    return ListDataset([row | fields for row in rows], "M", one_dim_target=not shape)
 
-
-def trained(ts, estimator, dataset):
-    estimator.trainer = ts.Trainer(
-        epochs=1, num_batches_per_epoch=2, hybridize=False, add_default_callbacks=False
+@pytest.mark.parametrize("name", MODELS)
+def test_a_forecast_is_that_of_gluonts(trained, tmp_path, fed, name):
+    folder, features = trained / name, MODELS[name].features
+    bundle = mx2onnx.convert(folder / "with-graph", tmp_path / "bundle")
+    forecast = mx2onnx.Forecaster(bundle).forecast(
+        folder / "series.csv", LEVELS, seed=1, samples=SAMPLES, columns=features
     )
-    predictor = estimator.train(dataset)
-    Path("predictor").mkdir()
-    predictor.serialize(Path("predictor"))
-    return predictor
+    theirs = np.load(folder / "gluonts.npz")
+    assert fed
+    for field, array in fed.items():
+        np.testing.assert_allclose(array, theirs[field], rtol=1e-5, atol=1e-5, err_msg=field)
+    assert list(forecast.item_id) == list(np.repeat(list(ITEMS), STEPS))
+    np.testing.assert_array_equal(forecast.timestamp, theirs["dates"].ravel())
+    ours = forecast.iloc[:, 2:].to_numpy().reshape(len(ITEMS), STEPS, -1).swapaxes(1, 2)
+    if "samples" in theirs:
+        assert are_quantiles_of(theirs["samples"], ours)
+        assert not are_quantiles_of(theirs["samples"], ours + 0.5 * np.ptp(ours, 1, keepdims=True))
+    else:
+        expected = theirs["quantiles"]
+        np.testing.assert_allclose(ours, expected, atol=1e-4 * np.abs(expected).max())
 
 
-def forecast(dataset):
-    """Follows the manual from a folder without a graph."""
-    names = {"dataset": dataset}
-    exec(EXPORT, names)
-    mx2onnx.convert("with-graph", "predictor-onnx")
-    exec(FORECAST, names)
-    return names
+def test_every_estimator_in_the_manual_is_compared():
+    table = MANUAL.partition("## Estimators")[2].partition("\n## ")[0]
+    listed = set(re.findall(r"`(\w+)Estimator`", table))
+    assert listed == {model.estimator for model in MODELS.values()}
 
 
-def assert_same_quantiles(ours, theirs):
-    """Each of their quantiles must have the same share of both sets of samples below it."""
-    assert ours.shape == theirs.shape
-    for level in (0.1, 0.5, 0.9):
-        quantile = np.quantile(theirs, level, axis=1, keepdims=True)
-        shares = [(samples <= quantile).mean(axis=1) for samples in (ours, theirs)]
-        assert np.abs(shares[0] - shares[1]).max() < 6 * np.sqrt(0.5 / SAMPLES)
+@pytest.mark.parametrize(
+    ("name", "lacking"),
+    [
+        ("deepar-gaussian", ["feat_static_cat", "feat_dynamic_real"]),
+        ("deepar-counts", ["feat_static_real"]),
+        ("deepfactor", ["feat_static_cat"]),  # GluonTS itself would fill in a zero.
+        ("mqcnn", ["feat_dynamic_real", "past_feat_dynamic_real", "feat_static_cat"]),
+        ("tft-features", ["shop", "kind", "area", "offer", "price", "visits"]),
+    ],
+)
+def test_features_that_the_file_lacks_are_named(trained, tmp_path, name, lacking):
+    import pandas as pd
+
+    forecaster = mx2onnx.Forecaster(mx2onnx.convert(trained / name / "with-graph", tmp_path / "b"))
+    with pytest.raises(InputError, match="needs features") as refused:
+        forecaster.forecast(pd.read_csv(trained / name / "series.csv").iloc[:, :3])
+    assert sorted(re.findall(r"(?m)^  (\w+):", str(refused.value))) == sorted(lacking)
 
 
-@pytest.mark.parametrize("output", ["StudentTOutput", "NegativeBinomialOutput"])
-def test_deepar_has_the_quantiles_of_gluonts(ts, output):
-    dataset = series(feat_static_cat=[1, 2])
-    keywords = {"use_feat_static_cat": True, "cardinality": [3, 4], "num_parallel_samples": SAMPLES}
-    estimator = ts.DeepAREstimator(
-        distr_output=getattr(ts.distribution, output)(), **RECURRENT, **keywords
-    )
-    own = list(trained(ts, estimator, dataset).predict(dataset))
-    found, theirs = forecast(dataset), np.stack([each.samples for each in own])
-    assert_same_quantiles(found["samples"], theirs)
-    assert (found["low"] <= np.stack([each.median for each in own])).all()
-    assert [row["forecast_start"] for row in found["rows"]] == [each.start_date for each in own]
-    with pytest.raises(AssertionError):
-        assert_same_quantiles(found["samples"] * 1.3, theirs)
+def test_the_default_forecaster_is_proved(trained, tmp_path):
+    assert mx2onnx.verify(mx2onnx.convert(trained / "deepar/with-graph", tmp_path / "b")).passed
 
 
-@pytest.mark.parametrize("name", ["MQCNN", "TemporalFusionTransformer", "NBEATS"])
-def test_a_forecaster_that_does_not_sample_gives_the_same_numbers(ts, name):
-    dataset = series()
-    keywords = {"num_stacks": 2, "widths": [8]} if name == "NBEATS" else {}
-    own = trained(ts, getattr(ts, f"{name}Estimator")(**SMALL, **keywords), dataset).predict(
-        dataset
-    )
-    theirs = np.stack([each.samples if name == "NBEATS" else each.forecast_array for each in own])
-    np.testing.assert_allclose(forecast(dataset)["samples"], theirs, atol=1e-4 * abs(theirs).max())
-
-
-def test_the_default_forecaster_is_proved(ts):
-    dataset = series()
-    trained(ts, ts.DeepAREstimator(**RECURRENT), dataset)
-    forecast(dataset)
-    assert mx2onnx.verify("predictor-onnx").passed
-
-
-def test_a_multivariate_forecaster(ts):
-    dataset = series(2)
-    trained(ts, ts.DeepVAREstimator(target_dim=2, rank=1, **RECURRENT), dataset)
-    assert forecast(dataset)["samples"].shape == (3, 100, 3, 2)
-
-
-def test_the_lines_in_the_refusal_export_a_graph(ts):
-    dataset = series()
-    trained(ts, ts.SimpleFeedForwardEstimator(prediction_length=3), dataset)
+def test_the_lines_in_the_refusal_export_a_graph(trained, tmp_path):
     with pytest.raises(InputError) as refused:
-        mx2onnx.convert("predictor")
-    exec(textwrap.dedent("\n".join(str(refused.value).splitlines()[1:-1])), {"dataset": dataset})
-    assert mx2onnx.verify(mx2onnx.convert("with-graph")).passed
+        mx2onnx.convert(trained / "feedforward/predictor", tmp_path / "b")
+    lines = textwrap.dedent("\n".join(str(refused.value).splitlines()[1:-1]))
+    start = (
+        "from verify.gluonts_models import *; load_mxnet()\n"
+        "_, dataset = make_data(MODELS['feedforward'])\n"
+    )
+    in_the_old_system("-c", start + lines, folder=tmp_path)
+    assert mx2onnx.verify(mx2onnx.convert(tmp_path / "with-graph", tmp_path / "b")).passed

@@ -1,29 +1,37 @@
 """What `run` does with a table of series."""
 
+import csv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mx2onnx.errors import InputError, argument
+import mx2onnx
+from mx2onnx.cli.output import say, write_lines
+from mx2onnx.errors import InputError, argument, plural
+
+# The other flags of `run` that apply.
+_SHARED = (
+    *("bundle", "data", "output", "seed", "encoding", "batch_size", "ignore_verdict"),
+    *("precision", "threads", "device", "tuning_dir"),
+)
 
 
 def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Forecasts")
+    return typer.Option(metavar=metavar, help=f"Series: {help}")
 
 
-Quantiles = Annotated[str | None, _option("Q,Q", "To forecast; by default 0.1,0.5,0.9.")]
-Samples = Annotated[int | None, _option("N", "Paths to draw for each series.")]
+Quantiles = Annotated[str | None, _option("Q,Q", "which to give; by default 0.1,0.5,0.9.")]
+Samples = Annotated[int | None, _option("N", "paths to draw for each; by default 1000.")]
 Columns = Annotated[
-    list[str] | None, _option("ROLE=NAME,NAME", "For item_id, timestamp, target or a feature.")
+    list[str] | None,
+    _option("ROLE=NAME,NAME", "the columns of item_id, timestamp, target or a feature."),
 ]
-Items = Annotated[str | None, _option("ID,ID", "The series to forecast, in the model's order.")]
-Freq = Annotated[
-    str | None, _option("D|h|...", "The series' step; by default what the dates show.")
-]
-DateFormat = Annotated[str | None, _option("%d/%m/%Y", "If the dates can be read in two ways.")]
-DecimalMark = Annotated[str | None, _option(".|,", "If the numbers can be read in two ways.")]
+Items = Annotated[str | None, _option("ID,ID", "which to forecast, in the model's order.")]
+Freq = Annotated[str | None, _option("D|h|...", "their step; by default what the dates show.")]
+DateFormat = Annotated[str | None, _option("%d/%m/%Y", "if the dates can be read in two ways.")]
+DecimalMark = Annotated[str | None, _option(".|,", "if the numbers can be read in two ways.")]
 
 
 @dataclass(frozen=True)
@@ -45,4 +53,55 @@ class SeriesFlags:
 
 
 def forecast(context: typer.Context, flags: SeriesFlags) -> None:
-    raise InputError("this build cannot read a table of series yet.")
+    """`context` has the other flags of `run`."""
+    given = context.params
+    for flag in context.command.params:
+        source = context.get_parameter_source(str(flag.name))
+        if flag.name not in (*_SHARED, *vars(flags)) and source and source.name == "COMMANDLINE":
+            raise InputError(f"{flag.opts[0]} is not for a table of series.")
+    output = Path(given["output"]) if given["output"] else None
+    if output and output.suffix.lower() in (".npz", ".npy", ".xls", ".xlsx"):
+        raise InputError(f"a forecast is written as CSV. Name it {output.with_suffix('.csv')}.")
+    forecaster = mx2onnx.Forecaster(
+        given["bundle"],
+        given["precision"],
+        given["threads"],
+        device=given["device"],
+        tuning_dir=given["tuning_dir"],
+    )
+    from mx2onnx.forecasting.table import ITEM, TIME, csv_lines
+
+    keywords = vars(flags) | {name: given[name] for name in ("seed", "encoding", "batch_size")}
+    if flags.quantiles is not None:
+        keywords["quantiles"] = _levels(flags.quantiles)
+    if flags.items is not None:
+        keywords["items"] = _names(flags.items)
+    keywords["columns"] = dict(map(_role, flags.columns or ()))
+    keywords = {name: value for name, value in keywords.items() if value is not None}
+    frame = forecaster.forecast(given["data"], **keywords)
+    write_lines(output, csv_lines(frame))
+    if output:
+        count = frame[ITEM].nunique()
+        say(
+            f"Wrote {output}: {count:,} series, {plural(len(frame) // count, 'step')} each, "
+            f"from {frame[TIME].astype(str).min()}"
+        )
+
+
+def _levels(text: str) -> list[float]:
+    try:
+        return [float(level) for level in text.split(",")]
+    except ValueError:
+        raise InputError(f"give --quantiles as in 0.1,0.5,0.9, not {text}.") from None
+
+
+def _role(text: str) -> tuple[str, list[str]]:
+    role, _, names = text.partition("=")
+    if not names:
+        raise InputError(f"give --columns as in timestamp=day, once for each role, not {text}.")
+    return role, _names(names)
+
+
+def _names(text: str) -> list[str]:
+    """One that holds a comma is in quotes."""
+    return [name.strip() for row in csv.reader(text.splitlines()) for name in row]

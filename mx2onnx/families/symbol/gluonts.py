@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mx2onnx.errors import InputError, warn
 from mx2onnx.families.symbol.gluonts_fields import field_shapes
+from mx2onnx.families.symbol.gluonts_settings import forecast_settings
 from mx2onnx.settings import Setting
 from mx2onnx.source.files import read_json, wrong_kind
 from mx2onnx.source.input_specs import InputSpec
@@ -55,7 +56,9 @@ def read_predictor(claimed: Checkpoint) -> Predictor:
     variables = [f"data{place}" for place in range(len(names))] if names[1:] else ["data"]
     files = Checkpoint(claimed.name, folder / _SYMBOL, claimed.params or folder / _PARAMS, folder)
     texts = {"transform": (TRANSFORM, json.dumps(transform))}
-    return Predictor(files, dict(zip(variables, specs, strict=True)), texts, [])
+    inputs = dict(zip(variables, specs, strict=True))
+    stated = forecast_settings(folder / _PARAMETERS, parameters, folder / _SYMBOL, inputs)
+    return Predictor(files, inputs, texts, stated)
 
 
 def _no_graph(folder: Path) -> InputError:

@@ -1,7 +1,9 @@
 """The shapes that a GluonTS transformation gives the fields of one series, read from its JSON."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
+
+from mx2onnx.forecasting.recipe import steps
 
 # Until a splitter cuts it, a series has time as its last axis, which is left out here.
 Shape: TypeAlias = list[int | str]
@@ -17,7 +19,7 @@ def field_shapes(transform: Any) -> dict[str, Shape]:
     """A size is a word where it depends on the dataset. An unknown step changes nothing."""
     fields = _Fields()
     fields.update({name: fields[name] for name in ("feat_static_cat", "feat_static_real")})
-    for kind, given in _steps(transform):
+    for kind, given in steps(transform):
         if kind.endswith("InstanceSplitter"):
             _split(fields, given)
         elif kind == "ForkingSequenceSplitter":
@@ -30,15 +32,6 @@ def field_shapes(transform: Any) -> dict[str, Shape]:
     if not all(isinstance(size, str) or (type(size) is int and size > 0) for size in sizes):
         raise ValueError("a length is not a whole number")
     return dict(fields)
-
-
-def _steps(transform: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    kind, given = transform["class"].rpartition(".")[2], transform.get("kwargs", {})
-    if kind == "Chain":
-        for step in given.get("transformations", given.get("trans")):
-            yield from _steps(step)
-    else:
-        yield kind, given
 
 
 def _made(kind: str, given: Mapping[str, Any], fields: _Fields) -> dict[str, Shape] | None:
@@ -57,7 +50,10 @@ def _made(kind: str, given: Mapping[str, Any], fields: _Fields) -> dict[str, Sha
             return _stacked(given["output_field"], list(map(_rows, given["time_features"])))
         case "AddAgeFeature" | "AddConstFeature":
             return {given["output_field"]: [1]}
-        case "VstackFeatures" if not given.get("h_stack"):
+        case "VstackFeatures" if given.get("h_stack"):
+            name, first = given["output_field"], fields[given["input_fields"][0]]
+            return {name: [*first[:-1], f"{name}_size"]}
+        case "VstackFeatures":
             rows = [(fields[name] or [1])[0] for name in given["input_fields"]]
             return _stacked(given["output_field"], rows)
         case "TargetDimIndicator":

@@ -10,11 +10,7 @@ from hypothesis import strategies as st
 import mx2onnx
 from mx2onnx import InputError
 from tests.checkpoints import dense, listed, save, verified, weights_for
-
-
-def step(kind, **kwargs):
-    return {"__kind__": "instance", "class": f"gluonts.transform.{kind}", "kwargs": kwargs}
-
+from tests.predictors import generator, step
 
 STEPS = [
     step("AddAgeFeature", output_field="age"),
@@ -96,8 +92,15 @@ JSON = st.recursive(
 @given(st.data(), JSON)
 def test_any_value_in_the_files_is_read_or_refused(folder, data, value):
     steps = json.loads(json.dumps(STEPS))
-    parameters = {"input_names": ["past_target", "past_is_pad", "future_time_feat"]}
-    place = data.draw(st.sampled_from([parameters, *steps, *(each["kwargs"] for each in steps)]))
+    levels = generator("Quantile", quantiles=["0.5"])
+    names = ["past_target", "past_is_pad", "future_time_feat"]
+    parameters = {"input_names": names, "forecast_generator": levels, "freq": "D"}
+    steps_and_levels = [*steps, levels]
+    place = data.draw(
+        st.sampled_from(
+            [parameters, *steps_and_levels, *(each["kwargs"] for each in steps_and_levels)]
+        )
+    )
     place[data.draw(st.sampled_from(list(place)))] = value
     (folder / "parameters.json").write_text(json.dumps(parameters))
     (folder / "input_transform.json").write_text(json.dumps(step("Chain", trans=steps)))
