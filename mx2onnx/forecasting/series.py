@@ -181,7 +181,6 @@ def _refuse_misspelt_ids(table: Table, ids: Any, dates: Any) -> None:
 def _places(rows: _Rows, step: Any) -> Array:
     """How many steps after the first date each row is."""
     ordinals = rows.dates.to_period(step).asi8
-    places: Array
     places, rest = np.divmod(ordinals - ordinals.min(), step.n)
     if rest.any():
         row = np.flatnonzero(rest)[0]
@@ -196,7 +195,7 @@ def _places(rows: _Rows, step: Any) -> Array:
             f"{rows.place(row)} has. Keep one row for each series and step of {step.freqstr}. "
             "If they are of two series, name their column, as in `columns='item_id=NAME'`."
         )
-    return places
+    return np.asarray(places)
 
 
 def _series(items: list[Any], rows: _Rows, places: Array, step: Any, recipe: Recipe) -> Series:
