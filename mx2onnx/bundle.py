@@ -49,6 +49,17 @@ class TensorSpec(BaseModel):
         return f"{self.name}:{self.dtype}[{dims}]"
 
 
+class RowAxes(BaseModel, frozen=True):
+    """The axis of each input and output along which rows were shown to be independent.
+
+    An input that is not named goes whole with every part. If none is, rows affect each other.
+    """
+
+    inputs: dict[str, NonNegativeInt] = {}
+    outputs: dict[str, NonNegativeInt] = {}
+    size: PositiveInt | None = None  # The rows that the graph must get at once, if that is fixed.
+
+
 class Piece(BaseModel):
     file: FileName
     inputs: list[TensorSpec]
@@ -56,6 +67,7 @@ class Piece(BaseModel):
     # MXNet's input i is our input permutation[i]. None for a graph that no symbol stands behind.
     mxnet_order: list[str] | None = None
     permutation: list[int] | None = None
+    rows: RowAxes | None = None  # None if nothing was shown. Then the data at hand are tried.
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -64,6 +76,11 @@ class Piece(BaseModel):
                 raise ValueError(f"{spec.name} has the unknown type {spec.dtype}")
         if self.permutation and not set(self.permutation) <= set(range(len(self.inputs))):
             raise ValueError(f"the permutation {self.permutation} does not fit the inputs")
+        rows = self.rows or RowAxes()
+        for specs, axes in ((self.inputs, rows.inputs), (self.outputs, rows.outputs)):
+            ranks = {spec.name: len(spec.shape) for spec in specs}
+            if any(axis >= ranks.get(name, 0) for name, axis in axes.items()):
+                raise ValueError(f"the rows' axes {axes} do not fit the graph")
         return self
 
 

@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from mx2onnx.bundle import Bundle, PathArg, is_bundle
-from mx2onnx.errors import InputError, argument
-from mx2onnx.families.base import Family, Options, as_tuple
+from mx2onnx.errors import InputError, argument, first_few
+from mx2onnx.families.base import Converted, Family, Options, as_tuple
 from mx2onnx.families.catalog import checkpoint_family, zoo_family
-from mx2onnx.finding import found
+from mx2onnx.finding import Found, found
+from mx2onnx.gluon.vision_recipes import zoo_labels
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import require_opset
-from mx2onnx.packing import write_bundle
-from mx2onnx.runtime.pixels import Numbers, Size
+from mx2onnx.packing import tensor_spec, write_bundle
+from mx2onnx.runtime.pixels import Numbers, Pixels, Size
+from mx2onnx.runtime.predictions import LABELS, class_count, labels_in, output_kind
+from mx2onnx.runtime.preprocessing import settle_pixels
+from mx2onnx.settings import Basis, Setting
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.locate import PATTERNS
 from mx2onnx.staging import locked, require_room, spare
@@ -122,9 +126,11 @@ def convert(
         folder = _path(output) or Path(f"{name}-onnx")
         with locked(folder):
             require_room(folder, "a bundle", is_bundle, force=force)
-            spare(given.weights, folder)
+            spare(given.weights + ((options.labels,) if options.labels else ()), folder)
             converted = family.convert(source, options)
             converted.stated += given.stated
+            if "mean" in family.options:
+                _state_images(converted, given, name)
             write_bundle(
                 folder,
                 converted,
@@ -137,6 +143,24 @@ def convert(
             )
     Bundle.open(folder).warn_if_random()
     return folder
+
+
+def _state_images(converted: Converted, found: Found, name: str) -> None:
+    """Add what comes before the graph and after it: how photos are prepared, and the labels."""
+    graph, options = converted.graphs["model"].model.graph, found.options
+    inputs, outputs = (list(map(tensor_spec, side)) for side in (graph.inputs, graph.outputs))
+    pixels = Pixels(**{key: getattr(options, key) for key in vars(Pixels())})
+    examples = converted.settings.get("examples", {})
+    converted.stated += settle_pixels(graph, inputs, examples, pixels, found.recipe, name)
+    classes = class_count(outputs)
+    if options.labels:
+        labels, basis = labels_in(options.labels, outputs), Basis(origin="given")
+    else:
+        labels = list(found.labels or (zoo_labels(name, classes) if found.recipe else ()))
+        basis = Basis(origin="zoo", detail="the names that the toolkit has for this model")
+    if labels and output_kind(outputs) and classes in (None, len(labels)):
+        converted.texts[LABELS] = "labels.txt", "".join(f"{label}\n" for label in labels)
+        converted.stated.append(Setting(name=LABELS, value=first_few(labels), **dict(basis)))
 
 
 def _unpacked(options: Options, archives: Archives) -> Options:

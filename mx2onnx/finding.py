@@ -15,11 +15,13 @@ from mx2onnx.families.catalog import family_taking, find_checkpoint, zoo_family
 from mx2onnx.gluon.export import input_names, is_block, run_examples, save_block
 from mx2onnx.gluon.user_block import build_user_block
 from mx2onnx.gluon.vision import build_zoo_model, in_a_zoo
+from mx2onnx.gluon.vision_recipes import block_recipe, class_names
 from mx2onnx.settings import Setting
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.input_specs import parse_inputs
 from mx2onnx.source.locate import Checkpoint, names_symbol
 from mx2onnx.source.params import read_params
+from mx2onnx.source.recipes import Recipe
 
 MAX_CLASSES = 10_000_000
 
@@ -30,6 +32,8 @@ class Found(NamedTuple):
     traced: bool = False  # Whether the checkpoint was made from a block, and does not last.
     stated: tuple[Setting, ...] = ()
     weights: tuple[Path, ...] = ()  # The file that such a block was loaded from.
+    recipe: Recipe | None = None  # Of the zoo that built it.
+    labels: tuple[str, ...] = ()  # The names that the block has for its classes.
 
 
 @contextmanager
@@ -48,7 +52,7 @@ def found(model: Any, inputs: Any, options: Options, archives: Archives) -> Iter
         if examples:
             options = dataclasses.replace(options, examples=run_examples(model, examples, names))
         with _traced(model, options, examples) as checkpoint:
-            yield Found(checkpoint, options, traced=True)
+            yield Found(checkpoint, options, traced=True, labels=class_names(model))
     elif not isinstance(model, str | PathLike):
         raise InputError(
             f"the model must be a path, a zoo name or a HybridBlock, not {type(model).__name__}. "
@@ -84,7 +88,7 @@ def _built(model: Any, options: Options, archives: Archives) -> Iterator[Found]:
     """Weights without a graph, in the block of the user's code or of a zoo."""
     if options.classes is not None and not 1 <= options.classes <= MAX_CLASSES:
         raise InputError(f"`classes=` must be from 1 to {MAX_CLASSES:,}, not {options.classes}.")
-    inputs = options.inputs
+    inputs, recipe = options.inputs, None
     if options.block is not None:
         files = find_checkpoint(Path(model).expanduser(), options.params, archives)
         if (params := files.params) is None:
@@ -100,13 +104,15 @@ def _built(model: Any, options: Options, archives: Archives) -> Iterator[Found]:
         block, title = build_zoo_model(
             name, read_params(params), params.name, options.classes, size
         )
+        recipe = block_recipe(name, block)
         if not inputs and (built_for := getattr(block, "_up_kwargs", None)):
             inputs = [f"data[batch,3,{built_for['height']},{built_for['width']}]"]
     options = dataclasses.replace(options, params=None, block=None, classes=None, inputs=inputs)
     saved_from = Setting(name="block", value=title, origin="given", detail=f"for {params.name}")
     with _traced(block, options) as checkpoint:
         checkpoint = dataclasses.replace(checkpoint, name=name)
-        yield Found(checkpoint, options, True, (saved_from,), (archives.original(params),))
+        weights = (archives.original(params),)
+        yield Found(checkpoint, options, True, (saved_from,), weights, recipe, class_names(block))
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from mx2onnx.families.base import Converted, Family, Graph
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import set_opset
 from mx2onnx.graph.writer import write_graphs
+from mx2onnx.parity.row_axes import show_row_axes
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.files import file_hash, require_unicode
 from mx2onnx.staging import spare, staged
@@ -81,6 +82,10 @@ def write_bundle(
             versions=_versions() | {"opset": str(opset)},
         )
         manifest.state(converted.stated)
+        if not family.independent_rows:
+            bundle = Bundle(new, manifest)
+            for piece, described in manifest.pieces.items():
+                described.rows = show_row_axes(bundle, piece, family.example_sizes(bundle))
         (new / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         if translator := family.translation_model(Bundle.open(new)):
             derive_defaults(translator)

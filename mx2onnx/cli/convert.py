@@ -5,7 +5,18 @@ import typer
 
 import mx2onnx
 from mx2onnx.cli.inspect import show_signature
-from mx2onnx.cli.options import CutAt, ImageSize, Inputs, Mean, Params, Plugins, Std
+from mx2onnx.cli.options import (
+    Bgr,
+    CutAt,
+    Filter,
+    ImageSize,
+    Inputs,
+    Mean,
+    Params,
+    Plugins,
+    Resize,
+    Std,
+)
 from mx2onnx.cli.output import explain, require_harmless, say, write_json
 from mx2onnx.cli.verify import show_report, show_settings
 from mx2onnx.errors import InputError, NoReferenceError
@@ -38,7 +49,7 @@ def convert(
     tgt_vocab: Annotated[Path | None, typer.Option(help="A separate target vocabulary.")] = None,
     bpe: Annotated[Path | None, typer.Option(help="subword-nmt's BPE codes.")] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A tagger's or classifier's, one a line.")
+        Path | None, typer.Option(metavar="FILE", help="The classes' names, one a line.")
     ] = None,
     log: Annotated[
         Path | None, typer.Option(help="The training log; by default that beside the weights.")
@@ -91,16 +102,10 @@ def convert(
     max_answer_length: Annotated[int | None, typer.Option(help="SQuAD's, in tokens.")] = None,
     mean: Mean = None,
     std: Std = None,
-    bgr: Annotated[
-        bool | None, typer.Option(help="The model takes blue first, and so do --mean and --std.")
-    ] = None,
+    bgr: Bgr = None,
     size: ImageSize = None,
-    resize: Annotated[
-        str | None, typer.Option(metavar="stretch|crop|pad", help="How a photo gets its size.")
-    ] = None,
-    filter: Annotated[
-        str | None, typer.Option(metavar="NAME", help="What scales a photo, such as bilinear.")
-    ] = None,
+    resize: Resize = None,
+    filter: Filter = None,
     opset: Annotated[int, typer.Option(help="ONNX's operator set, from 18 to 21.")] = 18,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing bundle.")] = False,
     verify: Annotated[bool, typer.Option(help="Compare the result with MXNet.")] = True,

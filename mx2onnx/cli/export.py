@@ -10,10 +10,12 @@ from mx2onnx.cli.options import (
     Beam,
     Bgr,
     BundleDir,
+    Filter,
     ImageSize,
     Inputs,
     Mean,
     PieceName,
+    Resize,
     Std,
 )
 from mx2onnx.cli.output import explain, say
@@ -36,8 +38,10 @@ def export(
     ] = None,
     mean: Mean = None,
     std: Std = None,
-    bgr: Bgr = False,
+    bgr: Bgr = None,
     size: ImageSize = None,
+    resize: Resize = None,
+    filter: Filter = None,
     nms: Annotated[
         bool, typer.Option("--nms/--no-nms", help="--no-nms ends a detector before suppression.")
     ] = True,
@@ -66,6 +70,8 @@ def export(
         std=std,
         bgr=bgr,
         size=size,
+        resize=resize,
+        filter=filter,
         nms=nms,
         beam=beam,
         alpha=alpha,

@@ -64,9 +64,8 @@ def _convert_command() -> Any:
 
 def _keywords(words: list[str], command: Any) -> dict[str, Any]:
     own = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    for flag in ("--skip", "--bgr"):
-        own.add_argument(flag, action="store_true", default=None)
-    for flag in ("--inputs", "--outputs", "--rtol", "--mean", "--std", "--size"):
+    own.add_argument("--skip", action="store_true", default=None)
+    for flag in ("--inputs", "--outputs", "--rtol"):
         own.add_argument(flag, type=float if flag == "--rtol" else str)
     found, rest = own.parse_known_args(words)
     checks = {name: value for name, value in vars(found).items() if value is not None}

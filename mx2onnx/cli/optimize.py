@@ -4,7 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import mx2onnx
-from mx2onnx.cli.options import DATA, Bgr, BundleDir, ImageSize, Mean, Precision, Std
+from mx2onnx.cli.options import (
+    DATA,
+    Bgr,
+    BundleDir,
+    Filter,
+    ImageSize,
+    Mean,
+    Precision,
+    Resize,
+    Std,
+)
 from mx2onnx.cli.output import explain, say, show_table
 from mx2onnx.errors import listing
 
@@ -21,8 +31,10 @@ def optimize(
     ] = None,
     mean: Mean = None,
     std: Std = None,
-    bgr: Bgr = False,
+    bgr: Bgr = None,
     size: ImageSize = None,
+    resize: Resize = None,
+    filter: Filter = None,
 ) -> None:
     """Add fused graphs to a bundle, and with --precision int8 quantized ones too.
 
@@ -32,7 +44,15 @@ def optimize(
       mx2onnx optimize resnet-onnx --precision int8 --data photos/ --mean 127.5 --std 127.5
     """
     result = mx2onnx.optimize(
-        bundle, precision=precision, data=data, mean=mean, std=std, bgr=bgr, size=size
+        bundle,
+        precision=precision,
+        data=data,
+        mean=mean,
+        std=std,
+        bgr=bgr,
+        size=size,
+        resize=resize,
+        filter=filter,
     )
     for report in result.variants:
         rewrites = (f"{name}: {count}" for name, count in report.rewrites.items())

@@ -42,7 +42,13 @@ Mean = Annotated[
 ]
 Std = Annotated[str | None, typer.Option(metavar="R,G,B", help="To divide them by afterwards.")]
 Bgr = Annotated[
-    bool, typer.Option("--bgr", help="The model takes blue first, and so do --mean and --std.")
+    bool | None, typer.Option(help="The model takes blue first, and so do --mean and --std.")
+]
+Resize = Annotated[
+    str | None, typer.Option(metavar="stretch|crop|pad", help="How a photo gets its size.")
+]
+Filter = Annotated[
+    str | None, typer.Option(metavar="NAME", help="What scales a photo, such as bilinear.")
 ]
 ImageSize = Annotated[
     str | None, typer.Option(metavar="H,W", help="For images, if the model's size is free.")

@@ -1,10 +1,10 @@
 import json
 import statistics
 import timeit
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,21 +16,25 @@ from mx2onnx.cli.options import (
     BundleDir,
     Device,
     Encoding,
+    Filter,
     ImageSize,
     Mean,
     PieceName,
     Precision,
+    Resize,
     Std,
     Threads,
     TuningDir,
 )
-from mx2onnx.cli.output import complain, require_harmless, say
+from mx2onnx.cli.output import complain, explain, require_harmless, say
 from mx2onnx.errors import InputError, first_few, plural
 
 if TYPE_CHECKING:
     from mx2onnx.arrays import Array
-    from mx2onnx.runtime.data import Data
+    from mx2onnx.runtime.dataset import Data
     from mx2onnx.runtime.session import Session
+
+_ROWS_AT_A_TIME = 64
 
 
 def run(
@@ -43,7 +47,13 @@ def run(
         Path | None,
         typer.Option(metavar="FILE", help="For BERT: a sentence a line, or two with a tab."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="With --text: an object a line.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="The answers, an object a line.")] = False,
+    top: Annotated[
+        int | None, typer.Option(metavar="K", min=1, help="Show the K likeliest classes or boxes.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For --top; by default the bundle's.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="Y.npz", help="The outputs.")
     ] = None,
@@ -62,8 +72,10 @@ def run(
     ] = None,
     mean: Mean = None,
     std: Std = None,
-    bgr: Bgr = False,
+    bgr: Bgr = None,
     size: ImageSize = None,
+    resize: Resize = None,
+    filter: Filter = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Repeats a run's random draws.")
     ] = None,
@@ -80,6 +92,7 @@ def run(
     \b
     Examples:
       mx2onnx run resnet-onnx --data images.npz -o scores.npz
+      mx2onnx run resnet-onnx --data photos/ --top 5
       mx2onnx run resnet-onnx --data photos/ --mean 124,116,104 --std 58,57,57 -o scores.npz
       mx2onnx run bert_12_768_12-onnx --text sentences.txt -o vectors.npz
       mx2onnx run squad-onnx --text questions.tsv --json
@@ -97,7 +110,7 @@ def run(
             bundle, name, precision, threads, device=device, tuning_dir=tuning_dir, seed=seed
         )
 
-    require_harmless(output, bundle, data, text)
+    require_harmless(output, bundle, data, text, labels)
     series = forecast.SeriesFlags(quantiles, samples, columns, items, freq, date_format, decimal)
     if series.asks_for_forecast(data):
         forecast.forecast(context, series)
@@ -108,9 +121,9 @@ def run(
 
         if piece not in (None, "model"):
             raise InputError(f"--text runs the piece model, not {piece}. Give that one --data.")
-        if batch_size:
-            raise InputError("--batch-size is for --data.")
-        require_no_pixels(Pixels(mean, std, bgr, size))
+        if batch_size or top or labels:
+            raise InputError("--batch-size, --top and --labels are for --data.")
+        require_no_pixels(Pixels(mean, std, bgr, size, resize, filter))
         opened = Bundle.open(bundle)
         answers = family_of(opened).answer(opened, read_lines(text, encoding), open_piece)
         for line in map(json.dumps, answers.required_records()) if as_json else answers.lines:
@@ -118,17 +131,25 @@ def run(
         session, again = open_piece("model"), answers.again
         _keep(answers.arrays, output, quietly=as_json)
     elif data and not text:
-        if as_json:
-            raise InputError(
-                "--json is for --text. The outputs for --data are arrays: use -o Y.npz."
-            )
-        if output is None and repeat is None:
-            raise InputError("say where the outputs go, with -o Y.npz.")
+        in_words = bool(top or as_json or labels)
+        if not in_words and output is None and repeat is None:
+            raise InputError("say where the outputs go, with -o Y.npz, or ask for --top K.")
         session = open_piece(piece)
-        rows = session.read(data, mean=mean, std=std, bgr=bgr, size=size)
+        rows = session.read(
+            data, mean=mean, std=std, bgr=bgr, size=size, resize=resize, filter=filter
+        )
         if rows.files and data.is_dir():
             require_harmless(output, None, *(data / name for name in rows.files))
-        again = partial(session.run, _run_rows(session, rows, batch_size, output))
+        if in_words:
+            at_a_time = batch_size or (1 if rows.files else _ROWS_AT_A_TIME)
+            records = session.predict(rows, top, labels=labels, batch_size=at_a_time, output=output)
+            _show_predictions(records, as_json)
+            for note in rows.notes():
+                complain(note)
+            first = next(rows.batches(at_a_time)).inputs if repeat else {}
+        else:
+            first = _run_rows(session, rows, batch_size, output)
+        again = partial(session.run, first)
     else:
         raise InputError("give the inputs with either --data or --text.")
     if repeat:
@@ -136,24 +157,43 @@ def run(
         show(_latency(session, timeit.repeat(again, number=1, repeat=repeat)))
 
 
+def _show_predictions(records: Iterable[dict[str, Any]], as_json: bool) -> None:
+    for record in records:
+        if as_json:
+            say(json.dumps(record))
+            continue
+        say(record.get("file") or f"row {record['row']}")
+        found = record.get("top") or record.get("boxes")
+        for each in found or ():
+            box = "  [{:.5g}, {:.5g}, {:.5g}, {:.5g}]".format(*each["box"]) if "box" in each else ""
+            say(f"  {each['score']:.3f}  {each['label']}{box}")
+        if not found:
+            say("  nothing found")
+
+
 def _run_rows(
     session: "Session", data: "Data", batch_size: int | None, output: Path | None
 ) -> dict[str, "Array"]:
     """Returns the first batch."""
-    from mx2onnx.runtime.batching import files_name
+    from mx2onnx.runtime.batching import files_name, run_batches
 
     at_once = data.files is None and batch_size is None
     first = data.whole() if at_once else next(data.batches(batch_size or 1)).inputs
     if at_once or output is None:
         names = (spec.name for spec in session.outputs)
-        _keep(dict(zip(names, session.run(first), strict=True)), output)
+        arrays = (
+            session.run(first)
+            if at_once
+            else next(run_batches(session.run, data, batch_size or 1)).outputs
+        )
+        _keep(dict(zip(names, arrays, strict=True)), output)
     else:
         for spec in session.run_to_file(data, output, batch_size or 1):
             say(spec)
         if data.files:
             say(f"{files_name(session.outputs)}: each row's image: {first_few(data.files, 5)}")
     for note in data.notes():
-        say(note)
+        explain(note)
     return first
 
 

@@ -9,11 +9,13 @@ from mx2onnx.cli.options import (
     BundleDir,
     Device,
     Encoding,
+    Filter,
     ImageSize,
     Mean,
     PieceName,
     Precision,
     Pretokenized,
+    Resize,
     SourceLanguage,
     Std,
     Threads,
@@ -38,8 +40,10 @@ def tune(
     encoding: Encoding = None,
     mean: Mean = None,
     std: Std = None,
-    bgr: Bgr = False,
+    bgr: Bgr = None,
     size: ImageSize = None,
+    resize: Resize = None,
+    filter: Filter = None,
 ) -> None:
     """Measure ways to run a bundle here, and save the fastest for later runs.
 
@@ -63,6 +67,8 @@ def tune(
         std=std,
         bgr=bgr,
         size=size,
+        resize=resize,
+        filter=filter,
     )
     rows = (
         (

@@ -14,10 +14,12 @@ from mx2onnx.cli.options import (
     BundleDir,
     Device,
     Encoding,
+    Filter,
     ImageSize,
     Mean,
     Plugins,
     Pretokenized,
+    Resize,
     SourceLanguage,
     Std,
     TargetLanguage,
@@ -73,8 +75,10 @@ def verify(
     encoding: Encoding = None,
     mean: Mean = None,
     std: Std = None,
-    bgr: Bgr = False,
+    bgr: Bgr = None,
     size: ImageSize = None,
+    resize: Resize = None,
+    filter: Filter = None,
 ) -> None:
     """Compare each piece of a bundle with MXNet.
 
@@ -110,6 +114,8 @@ def verify(
         std=std,
         bgr=bgr,
         size=size,
+        resize=resize,
+        filter=filter,
     )
     try:
         report = compare()

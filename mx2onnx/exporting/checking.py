@@ -17,7 +17,7 @@ from mx2onnx.parity.rounding import is_rounding
 from mx2onnx.parity.shaking import Shaken, is_draw
 from mx2onnx.parity.tolerance import MAX_FLOAT16_ERROR, Agreement, Tolerance
 from mx2onnx.runtime.backend import open_graph, run_graph
-from mx2onnx.runtime.data import Data
+from mx2onnx.runtime.dataset import Data
 from mx2onnx.transforms.qdq import after_ranking
 
 Results = list[list[Array]]  # The outputs for each sample.

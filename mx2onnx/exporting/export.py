@@ -19,7 +19,7 @@ from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import require_opset
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.runtime.backend import require_choice
-from mx2onnx.runtime.data import open_data, require_no_pixels
+from mx2onnx.runtime.data import piece_data, require_no_pixels
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 
 PRECISIONS = ("float32", "float16", "int8")
@@ -36,8 +36,10 @@ def export(
     data: PathArg | Mapping[str, npt.ArrayLike] | None = None,
     mean: Numbers = None,
     std: Numbers = None,
-    bgr: bool = False,
+    bgr: bool | None = None,
     size: Size = None,
+    resize: str | None = None,
+    filter: str | None = None,
     nms: bool = True,
     beam: int | None = None,
     alpha: float | None = None,
@@ -51,7 +53,7 @@ def export(
     require_target(opened, Path(output), force=force)
     report = Export(Path(output), opset, precision)
     search = {"beam": beam, "alpha": alpha, "max_length": max_length}
-    pixels, examples = Pixels(mean, std, bgr, size), example_sizes(opened)
+    pixels, examples = Pixels(mean, std, bgr, size, resize, filter), example_sizes(opened)
     if translator := whole_translator(opened, piece, search, reshaped=bool(inputs) or not nms):
         require_no_pixels(pixels)
         return export_translator(translator, report, search, data, force=force)
@@ -61,10 +63,12 @@ def export(
     set_inputs(graph.graph, [inputs] if isinstance(inputs, str) else inputs)
     if not nms:
         report.notes.append(end_before_suppression(graph))
+    given, specs = None, list(map(spec_of, graph.graph.inputs))
     if data is None:
         require_no_pixels(pixels)
-    specs = list(map(spec_of, graph.graph.inputs))
-    given = None if data is None else open_data(specs, data, pixels, examples)
+    else:
+        may_guess = precision == "float32"
+        given = piece_data(opened, piece, data, pixels, specs=specs, may_guess=may_guess)
     with TemporaryDirectory(prefix="mx2onnx-") as scratch:
         export_graph(graph, report, Path(scratch), examples, given)
     report.notes += given.notes() if given else []

@@ -13,7 +13,7 @@ from mx2onnx.exporting.plain import make_plain, use_resize
 from mx2onnx.exporting.report import Export
 from mx2onnx.exporting.saving import keep_if_right
 from mx2onnx.optimizing.calibration import quantize_calibrated, with_steady_outputs
-from mx2onnx.runtime.data import Data
+from mx2onnx.runtime.dataset import Data
 from mx2onnx.transforms.editing import edit, tidy
 from mx2onnx.transforms.pipeline import QUANTIZING, transform
 from mx2onnx.transforms.qdq import after_ranking, has_convolutions

@@ -73,7 +73,7 @@ def _zoos(name: str) -> Iterator[Zoo]:
         raise MissingDependencyError(
             f"{unknown}, nor in Gluon's zoo. GluonCV's needs {_INSTALL_HINT}."
         )
-    gluoncv = _load_gluoncv()
+    gluoncv = load_gluoncv()
     if name.lower() in (names := gluoncv.model_zoo.get_model_list()):
         stores = [gluon.model_store, importlib.import_module("gluoncv.model_zoo.model_store")]
         datasets = list(gluoncv.data.datasets.values())
@@ -93,7 +93,7 @@ def _in_gluon(gluon: Any, name: str) -> bool:
 
 
 @functools.cache
-def _load_gluoncv() -> Any:
+def load_gluoncv() -> Any:
     for alias, kind in (("float", float), ("int", int)):
         vars(np).setdefault(alias, kind)  # numpy 1.24 removed these.
     torch = sys.modules.get("torch")

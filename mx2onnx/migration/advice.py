@@ -23,14 +23,34 @@ _VALUES = {
     "classes": "N",
     "cut_at": "NODE",
     "dataset": "NAME",
+    "doc_stride": "N",
     "epsilon": "NUMBER",
+    "filter": "NAME",
     "heads": "N",
     "inputs": "'NAME:DTYPE[DIMS]'",
+    "max_answer_length": "N",
+    "max_length": "N",
+    "max_query_length": "N",
+    "mean": "R,G,B",
+    "null_threshold": "NUMBER",
     "opset": "N",
+    "resize": "MODE",
+    "size": "H,W",
+    "squad_version": "N",
     "src_lang": "CODE",
+    "std": "R,G,B",
     "tgt_lang": "CODE",
     "token_dtype": "TYPE",
 }
+_SWITCHES = (
+    "bgr",
+    "lowercase",
+    "residual",
+    "scale_embed",
+    "scaled",
+    "split_hyphens",
+    "strip_accents",
+)
 _OF_THE_RUN = ("force", "jobs", "memory_limit", "output", "time_limit")
 
 
@@ -62,6 +82,9 @@ def next_step(outcome: Outcome, name: str, bundle: Path | None, options: Mapping
         return f"Correct this model's line as the reason says, {_IN_THE_FILE}."
     elif named[key] and key != "block":
         advised = as_flags(f"`{key}={named[key]}`")
+    elif key in _SWITCHES:
+        on, off = (as_flags(f"`{key}={value}`") for value in (True, False))
+        advised = f"{on}  # or {off}"
     else:
         advised = f"{as_flags(f'`{key}=`')} {_VALUES.get(key, 'FILE')}"
     step = f"Put what the reason asks for on this model's line {_IN_THE_FILE}"

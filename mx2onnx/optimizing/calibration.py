@@ -16,7 +16,7 @@ from mx2onnx.optimizing.report import Calibration
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.progress import track
 from mx2onnx.runtime.backend import open_graph, run_graph
-from mx2onnx.runtime.data import Batch, Data
+from mx2onnx.runtime.dataset import Batch, Data
 from mx2onnx.transforms.pipeline import SIMPLIFYING, Rule, transform
 from mx2onnx.transforms.qdq import Range, Region, after_ranking, heads, quantize_region
 

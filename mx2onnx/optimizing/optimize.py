@@ -20,7 +20,8 @@ from mx2onnx.parity.inputs.from_graph import draws_random_numbers, generated_sam
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.runtime import derived
 from mx2onnx.runtime.backend import run_graph
-from mx2onnx.runtime.data import Arrays, Data, by_name_if_possible, piece_data, require_no_pixels
+from mx2onnx.runtime.data import Arrays, by_name_if_possible, piece_data, require_no_pixels
+from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.variants import (
     FUSED,
@@ -62,21 +63,23 @@ def optimize(
     data: PathArg | Arrays | None = None,
     mean: Numbers = None,
     std: Numbers = None,
-    bgr: bool = False,
+    bgr: bool | None = None,
     size: Size = None,
+    resize: str | None = None,
+    filter: str | None = None,
 ) -> Optimization:
     """Add fused graphs to a bundle, and for int8 quantized ones too. `Session` then runs them.
 
     Each is kept only if it agrees with the portable graph, on `data` and on generated inputs.
-    `data` are arrays by name, their `.npz`, an `.npy`, or images, for which `mean`, `std`, `bgr`
-    and `size` are. Convolutions are quantized only with `data`, which calibrates them.
+    `data` are arrays by name, their `.npz`, an `.npy`, or images, for which the keywords after
+    it override the bundle's. Convolutions are quantized only with `data`, which calibrates them.
     """
     require_precision(precision, "cpu")
     opened = Bundle.open(bundle)
     opened.warn_if_random()
     if not is_writable(opened):
         raise InputError(f"{opened.folder} is read-only. Optimize a copy, or run it as it is.")
-    given = _data_by_piece(opened, data, Pixels(mean, std, bgr, size))
+    given = _data_by_piece(opened, data, Pixels(mean, std, bgr, size, resize, filter), precision)
     result = Optimization()
     candidates: list[Candidate] = []
     for piece in opened.manifest.pieces:
@@ -100,14 +103,17 @@ def is_writable(bundle: Bundle) -> bool:
 
 
 def _data_by_piece(
-    bundle: Bundle, data: PathArg | Arrays | None, pixels: Pixels
+    bundle: Bundle, data: PathArg | Arrays | None, pixels: Pixels, precision: str
 ) -> dict[str, Data]:
     if data is None:
         require_no_pixels(pixels)
         return {}
     found = by_name_if_possible(data)
     taking = [bundle.piece_name()] if isinstance(found, Path) else bundle.pieces_taking(found)
-    return {piece: piece_data(bundle, piece, found, pixels) for piece in taking}
+    may_guess = precision == "float32"
+    return {
+        piece: piece_data(bundle, piece, found, pixels, may_guess=may_guess) for piece in taking
+    }
 
 
 def _candidates(
@@ -128,7 +134,8 @@ def _candidates(
         notes += calibration.notes()
     elif precision == "int8":
         made[INT8] = transform(fused, QUANTIZING)
-        notes += [f"{piece} {_UNCALIBRATED}"] * needs_data
+        if needs_data:
+            notes.append(f"{piece} {_UNCALIBRATED}")
     notes += [f"{piece} {_LACKS[name]}" for name in _LACKS if name in made and not made[name][1]]
     changed = {name: (model, rewrites) for name, (model, rewrites) in made.items() if rewrites}
     samples = _samples(bundle, piece, portable, given) if changed or given else []

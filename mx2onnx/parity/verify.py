@@ -42,13 +42,15 @@ def verify(
     encoding: str | None = None,
     mean: Numbers = None,
     std: Numbers = None,
-    bgr: bool = False,
+    bgr: bool | None = None,
     size: Size = None,
+    resize: str | None = None,
+    filter: str | None = None,
 ) -> Report:
     """Compare each piece with MXNet, by its outputs and node by node.
 
     `source` is the original model, if it has moved. `inputs` are arrays by name, their `.npz`,
-    an `.npy`, or images, for which `mean`, `std`, `bgr` and `size` are.
+    an `.npy`, or images, for which `mean` and the keywords after it override the bundle's.
     `outputs` are what the old system made of them, and then take MXNet's place.
     Without MXNet or the original, or with `replay`, it replays the samples stored in the bundle.
     If there is nothing to compare with, it raises NoReferenceError, whose `report` says so.
@@ -60,7 +62,7 @@ def verify(
     `expect` is a text and its translation by the old system; the keywords after it say how.
     """
     opened, recorded = Bundle.open(bundle), _arrays(outputs)
-    pixels = Pixels(mean, std, bgr, size)
+    pixels = Pixels(mean, std, bgr, size, resize, filter)
     given, piece, read = _inputs(opened, piece, inputs, pixels, at_once=recorded is not None)
     is_particular = replay or source is not None or given is not None
     if replay and (source is not None or given is not None):
@@ -126,7 +128,7 @@ def _inputs(
     if not isinstance(found, Path):
         require_no_pixels(pixels)
         return found, piece, []
-    data = piece_data(bundle, piece, found, pixels)
+    data = piece_data(bundle, piece, found, pixels, may_guess=not at_once)
     return [data.whole()] if at_once else data.trials(), bundle.piece_name(piece), data.notes()
 
 

@@ -2,10 +2,10 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,18 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError
 from mx2onnx.progress import track
-from mx2onnx.runtime.data import Batch, Data
+from mx2onnx.runtime.dataset import Batch, Data
 from mx2onnx.runtime.feeds import writing_arrays
+from mx2onnx.runtime.image_data import ImageData
+from mx2onnx.runtime.independence import Run
 
-Run = Callable[[Mapping[str, Array]], list[Array]]
 FILES = "files"
+
+
+class Result(NamedTuple):
+    first: int  # The number of the batch's first row.
+    batch: Batch
+    outputs: list[Array]
 
 
 class _Spool:
@@ -50,34 +57,61 @@ class _Spool:
         return TensorSpec(name=self._name, dtype=self._dtype.name, shape=list(shape))
 
 
+def run_batches(run: Run, data: Data, batch_size: int) -> Iterator[Result]:
+    if batch_size < 1:
+        raise InputError(f"`batch_size=` must be at least 1, not {batch_size}.")
+    done = 0
+    for batch in data.batches(batch_size, track(range(data.count), data.unit, data.count)):
+        try:
+            outputs = run(batch.inputs)
+        except InputError as error:
+            if isinstance(data, ImageData):
+                data.require_size(run, done)
+            raise InputError(f"at {_row_name(data, done)}, {error}") from None
+        yield Result(done, batch, outputs)
+        done += batch.rows
+
+
 def run_to_file(
     run: Run, outputs: Sequence[TensorSpec], data: Data, path: Path, batch_size: int
 ) -> list[TensorSpec]:
     """Write every row's outputs to an `.npz`, with each row's image under `files`."""
-    if batch_size < 1:
-        raise InputError(f"`batch_size=` must be at least 1, not {batch_size}.")
+    with gathering(outputs, data, path) as (keep, written):
+        for result in run_batches(run, data, batch_size):
+            keep(result)
+    return written
+
+
+@contextmanager
+def gathering(
+    outputs: Sequence[TensorSpec], data: Data, path: Path
+) -> Iterator[tuple[Callable[[Result], None], list[TensorSpec]]]:
+    """Yields a function that keeps a result, and a list that ends up with what was written."""
+    spools: dict[str, _Spool] = {}
+    written: list[TensorSpec] = []
+    beside = path.parent if path.parent.is_dir() and not path.is_char_device() else None
+
+    def keep(result: Result) -> None:
+        for spec, array in zip(outputs, result.outputs, strict=True):
+            if data.split is None:
+                with member_for(spec.name) as member:
+                    np.save(member, array)
+                written.append(spec.model_copy(update={"shape": list(array.shape)}))
+                continue
+            rows, axis = rows_of(data, result.batch, spec, array)
+            if spec.name not in spools:  # Not in TMPDIR, which may be memory.
+                file = files.enter_context(tempfile.TemporaryFile(dir=beside))  # noqa: SIM115
+                spools[spec.name] = _Spool(spec.name, file, rows, axis)
+            spools[spec.name].add(rows, _row_name(data, result.first))
+
     with writing_arrays(path) as member_for, ExitStack() as files:
-        spools: dict[str, _Spool] = {}
-        beside = path.parent if path.parent.is_dir() and not path.is_char_device() else None
-        for where, batch in _placed(data, batch_size):
-            try:
-                results = run(batch.inputs)
-            except InputError as error:
-                raise InputError(f"at {where}, {error}") from None
-            for spec, array in zip(outputs, results, strict=True):
-                rows, axis = rows_of(data, batch, spec, array)
-                if spec.name not in spools:  # Not in TMPDIR, which may be memory.
-                    file = files.enter_context(tempfile.TemporaryFile(dir=beside))
-                    spools[spec.name] = _Spool(spec.name, file, rows, axis)
-                spools[spec.name].add(rows, where)
-        written = []
+        yield keep, written
         for name, spool in spools.items():
             with member_for(name) as member:
                 written.append(spool.save(member))
         if data.files is not None:
             with member_for(files_name(outputs)) as member:
                 np.save(member, np.array(data.files))
-    return written
 
 
 def files_name(outputs: Sequence[TensorSpec]) -> str:
@@ -89,13 +123,19 @@ def files_name(outputs: Sequence[TensorSpec]) -> str:
 
 def rows_of(data: Data, batch: Batch, spec: TensorSpec, array: Array) -> tuple[Array, int]:
     """An output with the user's rows first, and the axis on which the graph has them."""
-    axis = data.axis(spec)
-    # Inference may have lost the batch, but a length that only happens to match proves nothing.
-    if axis is None and array.shape[:1] == (batch.padded,) and not isinstance(spec.shape[0], int):
-        axis = 0
+    if data.split is None:
+        return array, 0
+    axes, first = data.split.axes, data.specs[0]
+    axis = axes.outputs.get(spec.name)
+    if axis is None and axes.inputs:  # Each row ran alone, so only the file's layout is at stake.
+        dim = first.shape[axes.inputs.get(first.name, 0)]
+        if isinstance(dim, str) and dim in spec.shape:
+            axis = spec.shape.index(dim)
+        elif spec.shape and (spec.shape[0] == dim or not isinstance(spec.shape[0], int)):
+            axis = 0
     if axis is not None and array.shape[axis] == batch.padded:
         return np.moveaxis(array, axis, 0)[: batch.rows], axis
-    if batch.padded == 1:
+    if batch.rows == 1:
         return array[None], 0
     raise InputError(
         f"the output {spec} is {list(array.shape)} for {batch.padded} rows, so it has no row for "
@@ -103,10 +143,5 @@ def rows_of(data: Data, batch: Batch, spec: TensorSpec, array: Array) -> tuple[A
     )
 
 
-def _placed(data: Data, batch_size: int) -> Iterator[tuple[str, Batch]]:
-    """Each batch, with what to call its first row."""
-    done = 0
-    rows = track(range(data.count), data.unit, data.count)
-    for batch in data.batches(batch_size, rows):
-        yield f"row {done}" if data.files is None else data.files[done], batch
-        done += batch.rows
+def _row_name(data: Data, index: int) -> str:
+    return f"row {index}" if data.files is None else data.files[index]

@@ -1,199 +1,95 @@
 """What `data=` and `inputs=` take: arrays or images, as batches for one graph."""
 
-import itertools
+import functools
 import tokenize
-from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from mx2onnx.arrays import TRIAL_NUMBERS, Array
-from mx2onnx.bundle import Bundle, PathArg, TensorSpec
-from mx2onnx.errors import InputError, first_few, listing, plural
+from mx2onnx.bundle import Bundle, PathArg, RowAxes, TensorSpec
+from mx2onnx.errors import InputError
 from mx2onnx.families.catalog import example_sizes
-from mx2onnx.progress import track
+from mx2onnx.runtime.backend import open_graph, run_graph
+from mx2onnx.runtime.dataset import TRIAL_ROWS, Data, Shown, Split, spread
 from mx2onnx.runtime.feeds import fit_inputs, read_arrays
-from mx2onnx.runtime.pixels import MAX_OWN_PIXELS, ImageInput, Pixels
+from mx2onnx.runtime.image_data import ImageData
+from mx2onnx.runtime.independence import Run, Sampler, find_row_axes, rows_to_try
+from mx2onnx.runtime.pixels import ImageInput, ImageSpec, Pixels
+from mx2onnx.runtime.preprocessing import bundle_pixels
+from mx2onnx.runtime.rows import declared_row_axes, has_independent_rows
 from mx2onnx.source.files import read_bytes
 
 Arrays: TypeAlias = Mapping[str, npt.ArrayLike]
 _NPY = b"\x93NUMPY"
-_TRIAL_ROWS, _TRIAL_BATCH = 16, 2
-
-
-class Batch(NamedTuple):
-    inputs: dict[str, Array]
-    rows: int  # The user's. Where the graph's batch is fixed, repeats of the last one may follow.
-    padded: int  # With those repeats.
-
-
-class Data(ABC):
-    """Rows of inputs. Only those of the batch at hand are decoded or copied."""
-
-    count: int
-    unit = "row"
-    files: list[str] | None = None  # Each row's image.
-
-    def __init__(self, specs: Sequence[TensorSpec]) -> None:
-        self.specs = specs
-        first = next((spec.shape[0] for spec in specs if spec.shape), None)
-        # The batch's word, or its size where that is fixed.
-        self.batch_dim = "batch" if any("batch" in spec.shape for spec in specs) else first
-
-    def batches(self, size: int, rows: Iterable[int] | None = None) -> Iterator[Batch]:
-        """These rows, or all, at most `size` at a time. A fixed batch takes the place of `size`."""
-        fixed = self.batch_dim if isinstance(self.batch_dim, int) else 0
-        singles = map(self._row, range(self.count) if rows is None else rows)
-        for _, alike in itertools.groupby(singles, lambda row: [a.shape for a in row.values()]):
-            while some := list(itertools.islice(alike, fixed or size)):
-                padded = some + some[-1:] * (fixed - len(some))
-                yield Batch(fit_inputs(self.specs, self._joined(padded)), len(some), len(padded))
-
-    def spread(self, most: int) -> list[int]:
-        """Rows from all over, since a folder may be sorted by class."""
-        count = min(most, self.count)
-        return [index * self.count // count for index in range(count)]
-
-    def axis(self, spec: TensorSpec) -> int | None:
-        """Where an input or an output is declared to have the batch."""
-        if isinstance(self.batch_dim, str):
-            return spec.shape.index(self.batch_dim) if self.batch_dim in spec.shape else None
-        return 0 if spec.shape[:1] == [self.batch_dim] else None
-
-    def notes(self) -> list[str]:
-        """What was done to the rows that were read so far."""
-        return []
-
-    def trials(self) -> list[dict[str, Array]]:
-        """Inputs to compare graphs on: a few small batches from all over."""
-        return [batch.inputs for batch in self.batches(_TRIAL_BATCH, self.spread(_TRIAL_ROWS))]
-
-    @abstractmethod
-    def whole(self) -> dict[str, Array]:
-        """Every row, in one batch."""
-
-    @abstractmethod
-    def _row(self, index: int) -> dict[str, Array]: ...
-
-    def _joined(self, rows: Sequence[dict[str, Array]]) -> dict[str, Array]:
-        axes = {spec.name: self.axis(spec) for spec in self.specs}
-        return rows[0] | {
-            name: np.concatenate([row[name] for row in rows], axis)
-            for name, axis in axes.items()
-            if axis is not None
-        }
 
 
 class ArrayData(Data):
     _is_sampled = False
 
-    def __init__(self, specs: Sequence[TensorSpec], arrays: Arrays) -> None:
-        super().__init__(specs)
+    def __init__(self, specs: Sequence[TensorSpec], arrays: Arrays, shown: Shown) -> None:
+        super().__init__(specs, shown)
         self._arrays = {name: np.asarray(array) for name, array in arrays.items()}
-        self._axes = {s.name: axis for s in specs if (axis := self.axis(s)) is not None}
-        shapes = defaultdict(tuple, {name: array.shape for name, array in self._arrays.items()})
-        counts = {shapes[name][axis : axis + 1] for name, axis in self._axes.items()}
-        if len(counts) == 1 and (count := counts.pop()) not in ((), (0,)):
-            (self.count,) = count
-        else:  # There is no batch, or the arrays do not fit, which running them will say.
-            self.count, self._axes, self.batch_dim = 1, {}, ""
+
+    @property
+    def count(self) -> int:
+        return self._count(self.split.axes.inputs) if self.split else 1
 
     def trials(self) -> list[dict[str, Array]]:
         """All at once, if that is one batch within the budget."""
         is_small = sum(array.size for array in self._arrays.values()) <= TRIAL_NUMBERS
-        is_batch = not isinstance(self.batch_dim, int) or self.batch_dim == self.count
-        if is_small and is_batch:
+        if is_small and self._is_one_batch():
             return [self.whole()]
-        self._is_sampled = self.count > _TRIAL_ROWS
+        self._is_sampled = self.count > TRIAL_ROWS
         return super().trials()
 
     def notes(self) -> list[str]:
-        return [f"Trials ran on {_TRIAL_ROWS} of {self.count:,} rows."] * self._is_sampled
+        if self._is_sampled:
+            return [f"Trials ran on {TRIAL_ROWS} of {self.count:,} rows."]
+        return super().notes()
 
     def whole(self) -> dict[str, Array]:
         return fit_inputs(self.specs, self._arrays)
 
+    def _is_one_batch(self) -> bool:
+        try:
+            self.whole()
+        except InputError:
+            return False
+        return True
+
+    def _split(self) -> Split | None:
+        axes = self._shown(self._sample)
+        if axes is None or not axes.inputs:
+            # A graph that takes one row has none to mix it with.
+            ones = {spec.name: 0 for spec in self.specs if spec.shape[:1] == [1]}
+            axes = RowAxes(inputs=ones if self.specs and self.specs[0].name in ones else {})
+        return Split(self._with_size(axes)) if self._count(axes.inputs) else None
+
+    def _count(self, axes: Mapping[str, int]) -> int:
+        """0 if the arrays do not fit, which running them will say."""
+        shapes = {name: array.shape for name, array in self._arrays.items()}
+        counts = {shapes.get(name, ())[axis : axis + 1] for name, axis in axes.items()}
+        return sum(counts.pop()) if len(counts) == 1 else 0
+
+    def _sample(self, axes: Mapping[str, int], size: int | None) -> dict[str, Array] | None:
+        if (count := self._count(axes)) < 2:
+            return None
+        numbers = sum(self._arrays[name].size for name in axes) // count
+        rows = spread(count, size or rows_to_try(numbers))
+        rows = (rows * size)[:size] if size else rows
+        taken = {name: self._arrays[name].take(rows, axis) for name, axis in axes.items()}
+        return fit_inputs(self.specs, self._arrays | taken)
+
     def _row(self, index: int) -> dict[str, Array]:
+        assert self.split is not None
         return self._arrays | {
             name: self._arrays[name][(*[slice(None)] * axis, slice(index, index + 1))]
-            for name, axis in self._axes.items()
+            for name, axis in self.split.axes.inputs.items()
         }
-
-
-class ImageData(Data):
-    unit = "image"
-
-    def __init__(self, path: Path, target: ImageInput) -> None:
-        from mx2onnx.runtime.images import find_images  # Pillow is slow to import.
-
-        super().__init__([target.spec])
-        if "N" not in target.layout:
-            self.batch_dim = 1
-        self._target, self._folder = target, path if path.is_dir() else path.parent
-        self._names, self._others = find_images(path) if path.is_dir() else ([path.name], [])
-        self.files, self.count = self._names, len(self._names)
-        self._done: dict[str, list[str]] = {}
-        if not self.count:
-            only = f", only {first_few(self._others)}" if self._others else ""
-            raise InputError(f"{path} holds no images{only}. Name a folder of images, or a file.")
-        self._check_headers(path)
-
-    def axis(self, spec: TensorSpec) -> int | None:
-        return super().axis(spec) if "N" in self._target.layout else None
-
-    def notes(self) -> list[str]:
-        read = f"{len(self._done):,} of " * (len(self._done) < self.count)
-        notes = [f"Read {read}{plural(self.count, 'image')}: {self._target}."]
-        by_step = defaultdict(list)
-        for name, steps in self._done.items():
-            for step in steps:
-                by_step[step].append(name)
-        notes += [f"{len(names):,} {step}: {first_few(names)}" for step, names in by_step.items()]
-        if others := self._others:
-            notes.append(f"Skipped {plural(len(others), 'other file')}: {first_few(others)}")
-        return notes
-
-    def whole(self) -> dict[str, Array]:
-        first, *others = itertools.islice(self.batches(self.count), 2)
-        if isinstance(self.batch_dim, int) and self.batch_dim != self.count:
-            problem = f"{plural(self.count, 'image')} are not one batch of {self._target.spec}."
-            raise InputError(f"{problem} Give it {self.batch_dim}.")
-        if others:
-            raise InputError("the images differ in size. Make one batch of them with `size=`.")
-        return first.inputs
-
-    def _row(self, index: int) -> dict[str, Array]:
-        from mx2onnx.runtime.images import read_image
-
-        name = self._names[index]
-        image, self._done[name] = read_image(self._folder / name, self._target.mode)
-        return {self._target.spec.name: self._target.array(image)}
-
-    def _check_headers(self, path: Path) -> None:
-        """So that a long run does not end at a file that never was an image."""
-        from mx2onnx.runtime.images import pixel_count
-
-        problems = []
-        for name in track(self._names, "file", label="checking"):
-            try:
-                pixels = pixel_count(self._folder / name)
-            except InputError as error:
-                problems.append(str(error))
-                continue
-            if self._target.size is None and pixels > MAX_OWN_PIXELS:
-                raise InputError(
-                    f"{self._folder / name} has {pixels:,} pixels, and {self._target.spec} does "
-                    "not say what to scale it to. Give the height and width with `size=`."
-                )
-        if len(problems) > 1:
-            count = len(problems)
-            raise InputError(f"{count} images in {path} cannot be read{listing(problems)}".rstrip())
-        if problems:
-            raise InputError(problems[0])
 
 
 def open_data(
@@ -201,24 +97,62 @@ def open_data(
     given: PathArg | Arrays,
     pixels: Pixels | None = None,
     examples: Mapping[str, int] | None = None,
+    shown: Shown | None = None,
 ) -> Data:
     """Arrays by name, an `.npz`, an `.npy`, an image or a folder of images, for these inputs.
 
-    A free height and width that are among the `examples` take those sizes.
+    A free height and width that are among the `examples` take those sizes. Without `shown`, the
+    caller vouches for the rows along "batch", or else along the first axis.
     """
     pixels, found = pixels or Pixels(), by_name_if_possible(given)
-    if isinstance(found, Path) and (found.is_dir() or read_bytes(found, len(_NPY)) != _NPY):
-        if not found.is_dir():
-            from mx2onnx.runtime.images import pixel_count
-
-            pixel_count(found)  # A file that is no image says so before the graph is blamed.
-        return ImageData(found, ImageInput.of(specs, pixels, examples or {}))
+    shown = shown or (lambda _: declared_row_axes(specs, ()))
+    if isinstance(found, Path) and _holds_images(found):
+        return ImageData(found, ImageInput.of(specs, pixels, examples or {}), shown)
     require_no_pixels(pixels)
-    return ArrayData(specs, _read_npy(found, specs) if isinstance(found, Path) else found)
+    return ArrayData(specs, _read_npy(found, specs) if isinstance(found, Path) else found, shown)
 
 
-def piece_data(bundle: Bundle, piece: str | None, given: PathArg | Arrays, pixels: Pixels) -> Data:
-    return open_data(bundle.piece(piece).inputs, given, pixels, example_sizes(bundle))
+def piece_data(
+    bundle: Bundle,
+    piece: str | None,
+    given: PathArg | Arrays,
+    pixels: Pixels,
+    *,
+    specs: Sequence[TensorSpec] | None = None,
+    may_guess: bool = False,
+    tries_size: bool = True,
+) -> Data:
+    """With the bundle's preprocessing under `pixels`. `specs` are an export's changed inputs."""
+    described, found = bundle.piece(piece), by_name_if_possible(given)
+    specs = specs or described.inputs
+
+    def portable() -> Run:
+        """It loads at its first run, and is freed with the function."""
+        session = functools.cache(lambda: open_graph(bundle.path(described.file)))
+        return lambda feeds: run_graph(session(), feeds)
+
+    def shown(sample: Sampler) -> RowAxes | None:
+        if has_independent_rows(bundle, described):
+            return declared_row_axes(described.inputs, described.outputs)
+        return described.rows or find_row_axes(described, portable(), sample)
+
+    if isinstance(found, Path) and _holds_images(found):
+        pixels = bundle_pixels(bundle, piece, ImageSpec.of(specs), pixels, may_guess=may_guess)
+    data = open_data(specs, found, pixels, example_sizes(bundle), shown)
+    if isinstance(data, ImageData) and tries_size and specs == described.inputs:
+        data.require_size(portable())
+    return data
+
+
+def _holds_images(path: Path) -> bool:
+    if path.is_dir():
+        return True
+    if read_bytes(path, len(_NPY)) == _NPY:
+        return False
+    from mx2onnx.runtime.images import pixel_count  # Pillow is slow to import.
+
+    pixel_count(path)  # A file that is no image says so before the graph is blamed.
+    return True
 
 
 def by_name_if_possible(given: PathArg | Arrays) -> Arrays | Path:
@@ -230,8 +164,11 @@ def by_name_if_possible(given: PathArg | Arrays) -> Arrays | Path:
 
 
 def require_no_pixels(pixels: Pixels) -> None:
-    if pixels.bgr or any(each is not None for each in (pixels.mean, pixels.std, pixels.size)):
-        raise InputError("`mean=`, `std=`, `bgr=` and `size=` are for images, and none were given.")
+    if not pixels.is_empty:
+        raise InputError(
+            "`mean=`, `std=`, `bgr=`, `size=`, `resize=` and `filter=` are for images, and none "
+            "were given."
+        )
 
 
 def _read_npy(path: Path, specs: Sequence[TensorSpec]) -> Arrays:

@@ -43,9 +43,12 @@ def read_image(path: Path, mode: str) -> tuple[Image.Image, list[str]]:
     """The image in one of Pillow's modes, and what had to be done to it."""
     image: Image.Image
     with _opened(path) as image:
-        done = ["turned upright by EXIF"] * (image.getexif().get(ExifTags.Base.Orientation, 1) != 1)
+        done = []
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            done.append("turned upright by EXIF")
         image.load()
-        done += ["read at the first frame"] * getattr(image, "is_animated", False)
+        if getattr(image, "is_animated", False):
+            done.append("read at the first frame")
         # Pillow would clip these at 255.
         is_deep = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
         if image.mode in ("I", "F") and not is_deep:
@@ -68,15 +71,22 @@ def _files_in(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}. Check the path.")
 
-    for top, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        above = {path.resolve() for path in (Path(top), *Path(top).parents)}
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith(".") and name not in _THUMBNAIL_FOLDERS
-            if Path(top, name).resolve() not in above  # A link back up would never end.
-        ]
-        yield from (Path(top, name) for name in files)
+    read: set[Path] = set()
+    above = set(folder.resolve().parents)
+    roots = [folder]
+    for root in roots:  # Links come last, so that a folder is read under its own name.
+        if root.resolve() in read | above:
+            continue
+        for top, folders, files in os.walk(root, onerror=refuse):
+            read.add(Path(top).resolve())
+            inner = [Path(top, name) for name in sorted(folders) if _is_searched(name)]
+            roots += [path for path in inner if path.is_symlink()]
+            folders[:] = [path.name for path in inner if path.resolve() not in read]
+            yield from (Path(top, name) for name in files)
+
+
+def _is_searched(folder: str) -> bool:
+    return not folder.startswith(".") and folder not in _THUMBNAIL_FOLDERS
 
 
 def _is_image(path: Path) -> bool:
@@ -90,8 +100,10 @@ def _is_image(path: Path) -> bool:
 def _opened(path: Path) -> Iterator[Image.Image]:
     read_bytes(path, 0)  # It refuses a pipe.
     Image.init()
+    formats = [name for name in _FORMATS if name in Image.OPEN]
     try:
-        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+        # Given a name, Pillow maps an uncompressed TIFF, and scrambles one that lies on its side.
+        with path.open("rb") as file, Image.open(file, formats=formats) as image:
             yield image
     except InputError:
         raise

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError
+from mx2onnx.runtime.framing import Framing, Sides, keeps_ratio
+from mx2onnx.settings import shown
+from mx2onnx.source.recipes import Normalization
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -23,75 +26,171 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 @dataclass(frozen=True)
 class Pixels:
-    """What the user says of a model's images. Its input says the rest."""
+    """What the user or a bundle says of a model's images. None is what is not said."""
 
     mean: Numbers = None
     std: Numbers = None
-    bgr: bool = False
+    bgr: bool | None = None
     size: Size = None
+    resize: str | None = None
+    filter: str | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return all(value is None or value is False for value in vars(self).values())
+
+    @property
+    def normalizes(self) -> bool:
+        return self.mean is not None or self.std is not None
+
+    def over(self, other: Self) -> Self:
+        return replace(other, **{key: each for key, each in vars(self).items() if each is not None})
 
 
 @dataclass(frozen=True)
-class ImageInput:
+class ImageSpec:
+    """A graph's one input, read as an image's."""
+
     spec: TensorSpec
     layout: str  # A letter of NCHW for each axis.
-    mode: str  # Pillow's.
-    size: tuple[int, int] | None  # Height and width. None leaves each image at its own.
-    bgr: bool
-    mean: Array
-    std: Array
 
     @classmethod
-    def of(cls, specs: Sequence[TensorSpec], pixels: Pixels, examples: Mapping[str, int]) -> Self:
-        if len(specs) != 1 or (layout := _layout(specs[0])) is None:
+    def of(cls, specs: Sequence[TensorSpec]) -> Self:
+        if len(specs) != 1 or (layout := layout_of(specs[0])) is None:
             raise InputError(
                 "images fit a graph with one input, which has a height, a width and 1, 3 or 4 "
                 f"channels. This one takes {' '.join(map(str, specs))}. Give it arrays in an .npz."
             )
-        (spec,) = specs
-        dims = dict(zip(layout, spec.shape, strict=True))
-        mode = _MODES[int(dims.get("C") or 1)]
-        if pixels.bgr and mode == "L":
-            raise InputError(f"`bgr=True` is for colour, and {spec} has one channel.")
-        mean, std = _normalization(pixels, len(mode))
-        if np.dtype(spec.dtype).kind != "f" and (mean.any() or (std != 1).any()):
-            raise InputError(f"{spec} takes the pixels as they are. Leave out `mean=` and `std=`.")
-        size = _size(spec, (dims["H"], dims["W"]), pixels.size, examples)
-        return cls(spec, layout, mode, size, pixels.bgr, mean, std)
-
-    def array(self, image: "Image") -> Array:
-        """A batch of one, from an image in `mode`."""
-        from PIL.Image import Resampling
-
-        if self.size is not None:
-            image = image.resize(self.size[::-1], Resampling.BICUBIC)
-        array = np.atleast_3d(np.asarray(image))
-        if self.bgr:
-            array = array[..., [2, 1, 0, 3][: len(self.mode)]]
-        array = (array.astype(np.float32) / self._unit - self.mean) / self.std
-        axes = ["NHWC".index(letter) for letter in self.layout]
-        absent = [axis for axis in range(4) if axis not in axes]
-        array = array[None].transpose(*absent, *axes)
-        return np.ascontiguousarray(array.reshape(array.shape[len(absent) :]))
-
-    def __str__(self) -> str:
-        colours = self.mode.replace("RGB", "BGR") if self.bgr else self.mode.replace("L", "grey")
-        resized = "stretched to a height of {} and a width of {} (bicubic)"
-        steps = [
-            colours,
-            resized.format(*self.size) if self.size else "each at its own size",
-            "from 0 to 255" if self._unit == 1 else "divided by 255",
-            f"minus {_shown(self.mean)}" if self.mean.any() else "no mean subtracted",
-            f"divided by {_shown(self.std)}" if (self.std != 1).any() else "not scaled",
-        ]
-        return f"{'; '.join(steps)}; as {self.layout} in {self.spec.dtype}"
+        return cls(specs[0], layout)
 
     @property
-    def _unit(self) -> int:
-        return 255 if _has_fractions(self.mean) or _has_fractions(self.std) else 1
+    def channels(self) -> int:
+        return int(self._dims.get("C") or 1)
+
+    @property
+    def mode(self) -> str:
+        """Pillow's."""
+        return _MODES[self.channels]
+
+    @property
+    def takes_fractions(self) -> bool:
+        return np.dtype(self.spec.dtype).kind == "f"
+
+    @property
+    def is_fixed(self) -> bool:
+        return all(isinstance(side, int) for side in self._sides)
+
+    def noted(self, examples: Mapping[str, int]) -> Sides | None:
+        """The size that the input fixes, or that the model's files note."""
+        height, width = (examples.get(dim) if isinstance(dim, str) else dim for dim in self._sides)
+        return (height, width) if height and width else None
+
+    def keeping_fixed(self, sides: Sides) -> Sides:
+        pairs = zip(self._sides, sides, strict=True)
+        height, width = (dim if isinstance(dim, int) else side for dim, side in pairs)
+        return height, width
+
+    def size(self, given: Size, examples: Mapping[str, int]) -> Sides | None:
+        """None leaves it to each image."""
+        if given is None:
+            size = self.noted(examples)
+            if size is None and any(isinstance(side, int) for side in self._sides):
+                problem = f"{self.spec} has one free side."
+                raise InputError(f"{problem} Give the height and width with `size=`.")
+            return size
+        sides = _numbers("size", given.replace("x", ",") if isinstance(given, str) else given, 2)
+        size = int(sides[0]), int(sides[-1])
+        if any(side % 1 for side in sides) or min(size) < 1 or math.prod(size) > 2**27:
+            raise InputError(f"`size=` must be a height and a width in pixels, not {given!r}.")
+        if self.keeping_fixed(size) != size:
+            raise InputError(f"`size=` is {size[0]} by {size[1]}, but the graph takes {self.spec}.")
+        return size
+
+    def normalization(self, pixels: Pixels) -> Normalization:
+        mean = _numbers("mean", 0 if pixels.mean is None else pixels.mean, self.channels)
+        std = _numbers("std", 1 if pixels.std is None else pixels.std, self.channels)
+        if min(std) <= 0:
+            raise InputError(f"`std=` must be above 0, not {shown(std)}.")
+        if _has_fractions(mean + std) and max(map(abs, mean + std)) > 1:
+            raise InputError(
+                "`mean=` and `std=` must both be for pixels from 0 to 255, or both for pixels from "
+                f"0 to 1. They are {shown(mean)} and {shown(std)}. Pixels are divided by `std=`."
+            )
+        if not self.takes_fractions and (any(mean) or set(std) != {1}):
+            raise InputError(
+                f"{self.spec} takes the pixels as they are, so it cannot have a mean of "
+                f"{shown(mean)} and a std of {shown(std)}. Leave out `mean=` and `std=`."
+            )
+        return Normalization(mean, std)
+
+    def arranged(self, image: Array) -> Array:
+        """A batch of one, from [height, width, channels]."""
+        axes = ["NHWC".index(letter) for letter in self.layout]
+        absent = [axis for axis in range(4) if axis not in axes]
+        array = image[None].transpose(*absent, *axes)
+        return np.ascontiguousarray(array.reshape(array.shape[len(absent) :]))
+
+    def blank(self, sides: Sides) -> Array:
+        """The smallest batch of black images of this size."""
+        sizes = self._dims | dict(zip("HW", sides, strict=True))
+        return np.zeros([n if isinstance(n, int) else 1 for n in sizes.values()], self.spec.dtype)
+
+    @property
+    def _dims(self) -> dict[str, int | str | None]:
+        return dict(zip(self.layout, self.spec.shape, strict=True))
+
+    @property
+    def _sides(self) -> list[int | str | None]:
+        return [self._dims["H"], self._dims["W"]]
 
 
-def _layout(spec: TensorSpec) -> str | None:
+@dataclass(frozen=True)
+class ImageInput:
+    image: ImageSpec
+    framing: Framing
+    bgr: bool
+    normalization: Normalization
+    is_framed_by_default: bool
+
+    @classmethod
+    def of(cls, specs: Sequence[TensorSpec], pixels: Pixels, examples: Mapping[str, int]) -> Self:
+        image = ImageSpec.of(specs)
+        if pixels.bgr and image.channels == 1:
+            raise InputError(f"`bgr=True` is for colour, and {image.spec} has one channel.")
+        size = image.size(pixels.size, {} if keeps_ratio(pixels.resize) else examples)
+        framing = Framing.of(pixels.resize, size, pixels.filter)
+        return cls(
+            image, framing, bool(pixels.bgr), image.normalization(pixels), pixels.resize is None
+        )
+
+    def array(self, image: "Image") -> Array:
+        """A batch of one, from an image in the input's mode."""
+        array = self.framing.apply(np.atleast_3d(np.asarray(image)))
+        if self.bgr:
+            array = array[..., [2, 1, 0, 3][: self.image.channels]]
+        mean, std = (np.array(numbers, np.float32) for numbers in self.normalization)
+        return self.image.arranged(
+            (array.astype(np.float32) / _unit(self.normalization) - mean) / std
+        )
+
+    def __str__(self) -> str:
+        mode, (mean, std) = self.image.mode, self.normalization
+        steps = [
+            mode.replace("RGB", "BGR") if self.bgr else mode.replace("L", "grey"),
+            str(self.framing),
+            "from 0 to 255" if _unit(self.normalization) == 1 else "divided by 255",
+            f"minus {shown(mean)}" if any(mean) else "no mean subtracted",
+            f"divided by {shown(std)}" if set(std) != {1} else "not scaled",
+        ]
+        return f"{'; '.join(steps)}; as {self.image.layout} in {self.image.spec.dtype}"
+
+
+def in_bytes(normalization: Normalization) -> Array:
+    """Its mean and its std for pixels from 0 to 255."""
+    return np.array(np.broadcast_arrays(*normalization), np.float64) * _unit(normalization)
+
+
+def layout_of(spec: TensorSpec) -> str | None:
     shape = spec.shape
     if len(shape) == 4:
         fitting = [name for name in ("NCHW", "NHWC") if shape[name.index("C")] in _MODES]
@@ -103,56 +202,21 @@ def _layout(spec: TensorSpec) -> str | None:
     return "CHW" if shape[0] in (3, 4) else "NHW"
 
 
-def _normalization(pixels: Pixels, channels: int) -> tuple[Array, Array]:
-    mean = _numbers("mean", 0 if pixels.mean is None else pixels.mean, channels)
-    std = _numbers("std", 1 if pixels.std is None else pixels.std, channels)
-    if (std <= 0).any():
-        raise InputError(f"`std=` must be above 0, not {_shown(std)}.")
-    both = np.concatenate([mean, std])
-    if _has_fractions(both) and (abs(both) > 1).any():
-        raise InputError(
-            "`mean=` and `std=` must both be for pixels from 0 to 255, or both for pixels from 0 "
-            f"to 1. They are {_shown(mean)} and {_shown(std)}. The pixels are divided by `std=`."
-        )
-    return mean, std
+def _unit(normalization: Normalization) -> int:
+    return 255 if _has_fractions(normalization.mean + normalization.std) else 1
 
 
-def _has_fractions(numbers: Array) -> bool:
-    return bool(((numbers != 0) & (abs(numbers) < 1)).any())
+def _has_fractions(numbers: Sequence[float]) -> bool:
+    return any(0 < abs(number) < 1 for number in numbers)
 
 
-def _numbers(name: str, given: Numbers, most: int) -> Array:
+def _numbers(name: str, given: Numbers, most: int) -> tuple[float, ...]:
     words = given.strip("[]()").replace(",", " ").split() if isinstance(given, str) else given
     try:
-        with np.errstate(over="ignore"):
-            numbers = np.array(words, np.float32).reshape(-1)
-    except (TypeError, ValueError):
-        numbers = np.empty(0, np.float32)
-    if len(numbers) not in (1, most) or not np.isfinite(numbers).all():
+        numbers = np.array(words, np.float64).reshape(-1)
+    except (TypeError, ValueError, OverflowError):
+        numbers = np.empty(0)
+    if len(numbers) not in (1, most) or not (abs(numbers) <= np.finfo(np.float32).max).all():
         several = f", or {most} with commas between them" if most > 1 else ""
         raise InputError(f"`{name}=` must be one number{several}, not {given!r}.")
-    return numbers
-
-
-def _size(
-    spec: TensorSpec, dims: Sequence[int | str | None], given: Size, examples: Mapping[str, int]
-) -> tuple[int, int] | None:
-    if given is None:
-        height, width = (examples.get(dim) if isinstance(dim, str) else dim for dim in dims)
-        if height and width:
-            return height, width
-        if any(isinstance(dim, int) for dim in dims):
-            raise InputError(f"{spec} has one free side. Give the height and width with `size=`.")
-        return None
-    sides = _numbers("size", given.replace("x", ",") if isinstance(given, str) else given, 2)
-    height, width = int(sides[0]), int(sides[-1])
-    if (sides % 1).any() or min(height, width) < 1 or math.prod((height, width)) > 2**27:
-        raise InputError(f"`size=` must be a height and a width in pixels, not {given!r}.")
-    pairs = zip(dims, (height, width), strict=True)
-    if any(isinstance(dim, int) and dim != side for dim, side in pairs):
-        raise InputError(f"`size=` is {height} by {width}, but the graph takes {spec}.")
-    return height, width
-
-
-def _shown(numbers: Array) -> str:
-    return ", ".join(f"{number:g}" for number in numbers)
+    return tuple(numbers.tolist())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import Bundle, Piece, TensorSpec
+from mx2onnx.bundle import Bundle, Piece, RowAxes, TensorSpec
 from mx2onnx.families.catalog import find_family
 from mx2onnx.runtime.backend import run_graph
 from mx2onnx.runtime.plans import Plan
@@ -19,6 +19,17 @@ def has_independent_rows(bundle: Bundle, piece: Piece) -> bool:
     """Only its family can tell: a graph may mix its rows, whatever the user calls that axis."""
     family, specs = find_family(bundle.manifest.family), (*piece.inputs, *piece.outputs)
     return bool(family and family.independent_rows) and all(_BATCH in s.shape for s in specs)
+
+
+def declared_row_axes(inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> RowAxes:
+    """Those that are called the batch, or else the first, for a graph whose author vouches."""
+    sizes = [size for spec in inputs for size in spec.shape]
+    dim = _BATCH if _BATCH in sizes or not sizes else sizes[0]
+    given, made = (
+        {spec.name: spec.shape.index(dim) for spec in side if dim in spec.shape}
+        for side in (inputs, outputs)
+    )
+    return RowAxes(inputs=given, outputs=made)
 
 
 def count_rows(specs: Sequence[TensorSpec], feeds: Mapping[str, Array]) -> int:

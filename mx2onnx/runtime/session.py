@@ -1,6 +1,7 @@
 """Running one graph of a bundle on arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg, TensorSpec
 from mx2onnx.errors import InputError, warn
 from mx2onnx.runtime.backend import thread_limit
-from mx2onnx.runtime.batching import run_to_file
-from mx2onnx.runtime.data import Arrays, Data, piece_data
+from mx2onnx.runtime.batching import gathering, run_batches, run_to_file
+from mx2onnx.runtime.data import Arrays, piece_data
+from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.draws import has_draws, require_seed
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.runtime.layouts import Layouts, for_little_work
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.plans import Plan, PlanStore
+from mx2onnx.runtime.predictions import Predictions
 from mx2onnx.runtime.rows import count_rows, has_independent_rows, run_in_parts
 from mx2onnx.runtime.variants import PORTABLE, OptimizedGraphs, open_variant
 
@@ -82,14 +85,42 @@ class Session:
         *,
         mean: Numbers = None,
         std: Numbers = None,
-        bgr: bool = False,
+        bgr: bool | None = None,
         size: Size = None,
+        resize: str | None = None,
+        filter: str | None = None,
     ) -> Data:
         """An `.npz`, an `.npy`, an image or a folder of images, as rows for this piece.
 
-        `.batches(n)` yields them, and `.whole()` is all of them, ready for `run`.
+        `.batches(n)` yields them, and `.whole()` is all of them, ready for `run`. Images are
+        prepared as the bundle says, and the keywords override that.
         """
-        return piece_data(self._bundle, self._name, data, Pixels(mean, std, bgr, size))
+        pixels = Pixels(mean, std, bgr, size, resize, filter)
+        return piece_data(self._bundle, self._name, data, pixels, tries_size=False)
+
+    def predict(
+        self,
+        data: Data | PathArg | Arrays,
+        top: int | None = None,
+        *,
+        labels: PathArg | None = None,
+        batch_size: int = 1,
+        output: PathArg | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """For each image or row, what `run` prints as JSON: its `top` classes, or its `boxes`.
+
+        By default those are five classes, or every box. `output` also gets what `run_to_file`
+        would write, once the last has been taken.
+        """
+        names = None if labels is None else Path(labels)
+        predictions = Predictions.of(self._bundle, self._name, top, names)
+        rows = data if isinstance(data, Data) else self.read(data)
+        with ExitStack() as files:
+            kept = output and files.enter_context(gathering(self.outputs, rows, Path(output)))
+            for result in run_batches(self.run, rows, batch_size):
+                if kept:
+                    kept[0](result)
+                yield from predictions.records(rows, result)
 
     def run_to_file(self, data: Data, output: PathArg, batch_size: int = 1) -> list[TensorSpec]:
         """Run what `read` gave in batches, into an `.npz`. Its `files` names each row's image."""

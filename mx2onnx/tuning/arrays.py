@@ -19,7 +19,8 @@ from mx2onnx.parity.inputs.from_graph import draws_random_numbers, generated_sam
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.progress import announce
 from mx2onnx.runtime.backend import run_graph, thread_limit
-from mx2onnx.runtime.data import Arrays, Data, piece_data, require_no_pixels
+from mx2onnx.runtime.data import Arrays, piece_data, require_no_pixels
+from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.pixels import Pixels
 from mx2onnx.runtime.plans import Plan
 from mx2onnx.runtime.rows import count_rows, has_independent_rows, run_in_parts, take_rows
@@ -47,9 +48,11 @@ class ArraysWorkload:
         self._piece, self._precision = bundle.piece(piece), precision
         self._limit = thread_limit(threads)
         self._splits = has_independent_rows(bundle, self._piece)
+        given = None
         if data is None:
             require_no_pixels(pixels)
-        given = None if data is None else piece_data(bundle, piece, data, pixels)
+        else:
+            given = piece_data(bundle, piece, data, pixels, may_guess=precision == "float32")
         graph = load_graph(bundle.path(self._piece.file)).graph
         self._feeds, self._expected = self._sample(bundle, graph, given, device)
         for note in given.notes() if given else ():

@@ -39,8 +39,10 @@ def tune(
     encoding: str | None = None,
     mean: Numbers = None,
     std: Numbers = None,
-    bgr: bool = False,
+    bgr: bool | None = None,
     size: Size = None,
+    resize: str | None = None,
+    filter: str | None = None,
 ) -> Tuning:
     """Measure graph variants, threads and batch sizes, and save the winner for later runs.
 
@@ -50,7 +52,7 @@ def tune(
     opened = Bundle.open(bundle)
     opened.warn_if_random()
     path = None if data is None else Path(data)
-    pixels = Pixels(mean, std, bgr, size)
+    pixels = Pixels(mean, std, bgr, size, resize, filter)
     workload: Workload
     family = find_family(opened.manifest.family)
     # The translator's graphs run only together, so naming one of them tunes both.

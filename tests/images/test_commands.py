@@ -46,11 +46,12 @@ def test_a_broken_image_is_named_and_nothing_is_lost(cli, classifier, photos, tm
     folder = shutil.copytree(photos, tmp_path / "photos")
     (folder / "13.png").write_bytes((folder / "13.png").read_bytes()[:200])
     (tmp_path / "y.npz").write_text("earlier")
-    outcome = cli("run", classifier, "--data", folder, "-o", tmp_path / "y.npz")
+    outcome = cli("run", classifier, "--data", folder, *FLAGS, "-o", tmp_path / "y.npz")
     assert outcome.status == 2 and "13.png is a broken image" in outcome.err
     assert (tmp_path / "y.npz").read_text() == "earlier"
     assert (
-        "would overwrite" in cli("run", classifier, "--data", folder, "-o", folder / "00.png").err
+        "would overwrite"
+        in cli("run", classifier, "--data", folder, *FLAGS, "-o", folder / "00.png").err
     )
 
 

@@ -99,6 +99,33 @@ def test_exif_turns_a_photo_upright(tmp_path, name, orientation, stored):
     assert rows.notes()[1] == f"1 turned upright by EXIF: {name}"
 
 
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA", "CMYK", "I;16"])
+@pytest.mark.parametrize(
+    ("orientation", "stored"),
+    [(5, np.transpose), (6, np.rot90), (8, lambda grey: np.rot90(grey, -1))],
+)
+def test_an_uncompressed_tiff_on_its_side_is_not_scrambled(tmp_path, mode, orientation, stored):
+    grey = np.random.default_rng(0).integers(256, size=(5, 9), dtype=np.uint8)
+    turned = np.ascontiguousarray(stored(grey))
+    deep = Image.fromarray(turned.astype(np.uint16) * np.uint16(257))
+    image = deep if mode == "I;16" else Image.fromarray(turned).convert(mode)
+    image.save(tmp_path / "a.tif", tiffinfo={ExifTags.Base.Orientation: orientation})
+    np.testing.assert_array_equal(read(tmp_path)[0], np.stack([grey] * 3, -1))
+
+
+def test_a_linked_folder_is_read_once_under_its_own_name(picture, tmp_path):
+    root, names = tmp_path / "root", ["b", "c", "d"]
+    for folder in (*(root / name for name in names), tmp_path / "outside"):
+        folder.mkdir(parents=True)
+        (folder / "x.png").write_bytes(picture.read_bytes())
+    for name in names:
+        for other in names:
+            (root / name / f"to-{other}").symlink_to(root / other)
+    for link, target in {"a": "root/d", "e": "outside", "f": "outside", "up": "."}.items():
+        (root / link).symlink_to(tmp_path / target)
+    assert data(root).files == ["b/x.png", "c/x.png", "d/x.png", "e/x.png"]
+
+
 def test_stray_files_are_skipped_and_named(picture, tmp_path):
     (tmp_path / "cats").mkdir()
     (tmp_path / "cats" / "no-suffix").write_bytes(picture.read_bytes())
@@ -138,6 +165,11 @@ def test_a_damaged_image_is_read_or_named(tmp_path, suffix):
         ({"bgr": True, "shape": [1, 1, 8, 8]}, "one channel"),
         ({"size": 9, "shape": [1, 3, 8, 8]}, "9 by 9"),
         ({"shape": [1, 3, 8, "width"]}, "one free side"),
+        ({"resize": "fit", "size": 8}, "stretch, crop, pad"),
+        ({"resize": "crop"}, "needs a height and a width"),
+        ({"resize": "crop:7", "size": 8}, "too little"),
+        ({"resize": "short:8,9", "size": 8}, "size of its own"),
+        ({"filter": "linear"}, "one of nearest, bilinear"),
         ({"shape": ["batch", 784]}, "Give it arrays"),
     ],
 )

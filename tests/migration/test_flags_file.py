@@ -31,7 +31,8 @@ def test_flags_become_keywords(tmp_path, encoding):
         },
         "best.params": {
             "model": "resnet18_v1",
-            "verify": {"inputs": "x.npz", "outputs": "y.npz", "rtol": 1e-3, "bgr": True},
+            "bgr": True,
+            "verify": {"inputs": "x.npz", "outputs": "y.npz", "rtol": 1e-3},
         },
         "old/*": {"skip": True},
     }

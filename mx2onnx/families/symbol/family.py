@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from mx2onnx.inspection import Description
     from mx2onnx.training.tasks.base import Task
 
+_PIXELS = ("mean", "std", "bgr", "size", "resize", "filter")
+
 
 class SymbolFamily(Family):
     name = "symbol"
-    options = ("params", "inputs", "examples", "cut_at")
+    options = ("params", "inputs", "examples", "cut_at", "labels", *_PIXELS)
     packages = ("mxnet",)
     hosts_mxnet = True
 

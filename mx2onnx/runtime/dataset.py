@@ -1,0 +1,110 @@
+"""Rows of inputs for one graph, and the batches that may be made of them."""
+
+import functools
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mx2onnx.arrays import Array
+from mx2onnx.bundle import RowAxes, TensorSpec
+from mx2onnx.runtime.feeds import fit_inputs
+from mx2onnx.runtime.independence import Sampler
+
+# What is known of a graph's rows. It may have to be found out, on rows of the data.
+Shown: TypeAlias = Callable[[Sampler], RowAxes | None]
+TRIAL_ROWS, _TRIAL_BATCH = 16, 2
+
+
+class Batch(NamedTuple):
+    inputs: dict[str, Array]
+    rows: int  # The user's. Where the graph's batch is fixed, repeats of the last one may follow.
+    padded: int  # With those repeats.
+
+
+class Split(NamedTuple):
+    """How data may be cut into batches."""
+
+    axes: RowAxes  # Its `size` is the number of rows that the graph must get, if it has one.
+    most: int | None = None  # Of the user's rows in a batch.
+
+
+class Data(ABC):
+    """Rows of inputs. Only those of the batch at hand are decoded or copied."""
+
+    unit = "row"
+    files: list[str] | None = None  # Each row's image.
+
+    def __init__(self, specs: Sequence[TensorSpec], shown: Shown) -> None:
+        self.specs, self._shown = specs, shown
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """Arrays that must run whole are one row."""
+
+    @functools.cached_property
+    def split(self) -> Split | None:
+        """None if it must run whole."""
+        return self._split()
+
+    def batches(self, size: int, rows: Iterable[int] | None = None) -> Iterator[Batch]:
+        """These rows, or all, at most `size` at a time. A fixed batch takes the place of `size`.
+
+        Where rows may affect each other, all of them come as one batch.
+        """
+        if self.split is None:
+            yield Batch(self.whole(), self.count, self.count)
+            return
+        axes, most = self.split
+        singles = map(self._row, range(self.count) if rows is None else rows)
+        for _, alike in itertools.groupby(singles, lambda row: [a.shape for a in row.values()]):
+            while some := list(itertools.islice(alike, most or axes.size or size)):
+                padded = some + some[-1:] * ((axes.size or 0) - len(some))
+                inputs = fit_inputs(self.specs, joined(padded, axes.inputs))
+                yield Batch(inputs, len(some), len(padded))
+
+    def spread(self, most: int) -> list[int]:
+        """Rows from all over, since a folder may be sorted by class."""
+        return spread(self.count, most if self.split else 1)
+
+    def notes(self) -> list[str]:
+        """What was done to the rows that were read so far."""
+        if vars(self).get("split", True) is None:
+            return [f"Ran all at once: along no axis are the {self.unit}s shown to be independent."]
+        return []
+
+    def trials(self) -> list[dict[str, Array]]:
+        """Inputs to compare graphs on: a few small batches from all over."""
+        return [batch.inputs for batch in self.batches(_TRIAL_BATCH, self.spread(TRIAL_ROWS))]
+
+    @abstractmethod
+    def whole(self) -> dict[str, Array]:
+        """Every row, in one batch."""
+
+    @abstractmethod
+    def _split(self) -> Split | None: ...
+
+    @abstractmethod
+    def _row(self, index: int) -> dict[str, Array]: ...
+
+    def _with_size(self, axes: RowAxes) -> RowAxes:
+        """An export, or a verification, may have fixed a size that was free."""
+        sizes = (
+            spec.shape[axes.inputs[spec.name]] for spec in self.specs if spec.name in axes.inputs
+        )
+        size = next((size for size in sizes if isinstance(size, int)), axes.size)
+        return axes.model_copy(update={"size": size})
+
+
+def spread(count: int, most: int) -> list[int]:
+    taken = min(most, count)
+    return [index * count // taken for index in range(taken)]
+
+
+def joined(rows: Sequence[dict[str, Array]], axes: Mapping[str, int]) -> dict[str, Array]:
+    return rows[0] | {
+        name: np.concatenate([row[name] for row in rows], axis) for name, axis in axes.items()
+    }

@@ -1,0 +1,166 @@
+"""An image, or a folder of images, as rows for a graph."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from mx2onnx.arrays import Array
+from mx2onnx.bundle import RowAxes
+from mx2onnx.errors import InputError, first_few, listing, plural
+from mx2onnx.progress import track
+from mx2onnx.runtime.dataset import Data, Shown, Split, joined, spread
+from mx2onnx.runtime.feeds import fit_inputs
+from mx2onnx.runtime.framing import Placement
+from mx2onnx.runtime.independence import Run
+from mx2onnx.runtime.pixels import MAX_OWN_PIXELS, ImageInput
+
+MOST_AT_ONCE = 256  # Of images that affect each other's outputs.
+_PROBED = 3
+_USUAL_SIDES = (224, 299, 227, 112, 28, 32, 64, 96, 100, 128, 256, 300, 416, 512)
+
+
+class ImageData(Data):
+    unit = "image"
+
+    def __init__(self, path: Path, target: ImageInput, shown: Shown) -> None:
+        from mx2onnx.runtime.images import find_images  # Pillow is slow to import.
+
+        super().__init__([target.image.spec], shown)
+        self._target, self._folder = target, path if path.is_dir() else path.parent
+        self._spec = target.image.spec
+        self._axes = {self._spec.name: 0} if "N" in target.image.layout else {}
+        self._names, self._others = find_images(path) if path.is_dir() else ([path.name], [])
+        self.files = self._names
+        self._done: dict[str, list[str]] = {}
+        self._placements: dict[int, Placement] = {}
+        if not self.count:
+            only = f", only {first_few(self._others)}" if self._others else ""
+            raise InputError(f"{path} holds no images{only}. Name a folder of images, or a file.")
+        self._check_headers(path)
+
+    @property
+    def count(self) -> int:
+        return len(self._names)
+
+    def placement(self, index: int) -> Placement:
+        """Of an image that has been read."""
+        return self._placements[index]
+
+    def notes(self) -> list[str]:
+        read = f"{len(self._done):,} of " * (len(self._done) < self.count)
+        notes = [f"Read {read}{plural(self.count, 'image')}: {self._target}."]
+        by_step = defaultdict(list)
+        for name, steps in sorted(self._done.items()):
+            for step in steps:
+                by_step[step].append(name)
+        notes += [f"{len(names):,} {step}: {first_few(names)}" for step, names in by_step.items()]
+        if others := self._others:
+            notes.append(f"Skipped {plural(len(others), 'other file')}: {first_few(others)}")
+        if self._target.is_framed_by_default and any(map(_is_distorted, self._placements.values())):
+            notes.append(
+                "Nothing says how this model's photos got their size, so they were stretched. "
+                "Gluon's classifiers take `resize='crop'`."
+            )
+        return notes + super().notes()
+
+    def whole(self) -> dict[str, Array]:
+        size = self._spec.shape[0] if self._axes else 1
+        if isinstance(size, int) and size != self.count:
+            problem = f"{plural(self.count, 'image')} are not one batch of {self._spec}."
+            raise InputError(f"{problem} Give it {size}.")
+        rows = [self._row(index) for index in range(self.count)]
+        if len({placement.frame for placement in self._placements.values()}) > 1:
+            raise InputError("the images differ in size. Make one batch of them with `size=`.")
+        return fit_inputs(self.specs, joined(rows, self._axes))
+
+    def require_size(self, run: Run, index: int = 0) -> None:
+        """Refuse an image's size, if the graph fails at that and runs at another."""
+        image = self._target.image
+        if image.is_fixed:
+            return
+        self._row(index)
+        frame = self._placements[index].frame
+
+        def runs(sides: tuple[int, int]) -> bool:
+            try:
+                run({self._spec.name: image.blank(sides)})
+            except InputError:
+                return False
+            return True
+
+        if runs(frame):
+            return
+        sides = (image.keeping_fixed((side, side)) for side in _USUAL_SIDES)
+        working = next(filter(runs, sides), None)
+        known = ". It does run at {} by {}".format(*working) if working else ""
+        raise InputError(
+            f"the model cannot take {self._names[index]} at a height of {frame[0]} and a width of "
+            f"{frame[1]}{known}. Give the size that it was trained at with `size=`."
+        )
+
+    def _split(self) -> Split | None:
+        alone = Split(self._with_size(RowAxes(inputs=self._axes)), most=1)
+        if not self._axes or self.count == 1 or alone.axes.size == 1:
+            return alone
+        shown = self._shown(self._sample)
+        if shown is None:
+            return alone
+        if shown.inputs == self._axes:
+            return Split(self._with_size(shown))
+        if self.count > MOST_AT_ONCE:
+            raise InputError(
+                f"this model's images affect each other's outputs, so they run all at once, and "
+                f"{self.count:,} are more than {MOST_AT_ONCE}. Give those that belong together."
+            )
+        return None
+
+    def _sample(self, axes: Mapping[str, int], size: int | None) -> dict[str, Array] | None:
+        if axes != self._axes:
+            return None
+        name = self._spec.name
+        rows = [self._row(index)[name] for index in spread(self.count, size or _PROBED)]
+        shared = tuple(map(slice, np.min([row.shape for row in rows], axis=0)))
+        taken = itertools.islice(itertools.cycle(rows), size or len(rows))
+        return fit_inputs(self.specs, {name: np.concatenate([row[shared] for row in taken])})
+
+    def _row(self, index: int) -> dict[str, Array]:
+        from mx2onnx.runtime.images import read_image
+
+        name = self._names[index]
+        image, self._done[name] = read_image(self._folder / name, self._target.image.mode)
+        placement = self._target.framing.place((image.height, image.width))
+        if math.prod(placement.scaled) > 2**27:
+            raise InputError(f"{self._folder / name} is too long and thin to scale. Cut it up.")
+        self._placements[index] = placement
+        return {self._spec.name: self._target.array(image)}
+
+    def _check_headers(self, path: Path) -> None:
+        """So that a long run does not end at a file that never was an image."""
+        from mx2onnx.runtime.images import pixel_count
+
+        problems = []
+        for name in track(self._names, "file", label="checking"):
+            try:
+                pixels = pixel_count(self._folder / name)
+            except InputError as error:
+                problems.append(str(error))
+                continue
+            if not self._target.framing.scales and pixels > MAX_OWN_PIXELS:
+                raise InputError(
+                    f"{self._folder / name} has {pixels:,} pixels, and {self._spec} does "
+                    "not say what to scale it to. Give the height and width with `size=`."
+                )
+        if len(problems) > 1:
+            count = len(problems)
+            raise InputError(f"{count} images in {path} cannot be read{listing(problems)}".rstrip())
+        if problems:
+            raise InputError(problems[0])
+
+
+def _is_distorted(placement: Placement) -> bool:
+    across, down = np.divide(placement.scaled, placement.photo)
+    return not math.isclose(across, down, rel_tol=0.02)

@@ -1,0 +1,195 @@
+"""A bundle's settings for photos: settling them in `convert`, and putting a command's over them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from mx2onnx.bundle import Bundle, TensorSpec
+from mx2onnx.errors import InputError, warn
+from mx2onnx.runtime.framing import Sides, keeps_ratio
+from mx2onnx.runtime.pixels import ImageInput, ImageSpec, Pixels, in_bytes, layout_of
+from mx2onnx.settings import Claim, Setting, settle, shown
+from mx2onnx.source.recipes import (
+    CENTRED,
+    IMAGENET,
+    SEGMENTER,
+    SIGNED,
+    Normalization,
+    Recipe,
+    recipe_of_layer,
+)
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+    from mx2onnx.runtime.pixel_evidence import Evidence
+
+_USUAL = (
+    "`mean=0` for pixels from 0 to 255, `std=255` for 0 to 1, `mean=127.5, std=127.5` for -1 to 1, "
+    "and for ImageNet's `mean='0.485,0.456,0.406', std='0.229,0.224,0.225'`"
+)
+
+
+class _Stored(BaseModel):
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    bgr: bool | None = None
+    size: list[int] | None = None
+    resize: str | None = None
+    filter: str | None = None
+
+
+def settle_pixels(
+    graph: "ir.Graph",
+    specs: Sequence[TensorSpec],
+    examples: Mapping[str, int],
+    given: Pixels,
+    recipe: Recipe | None,
+    name: str,
+) -> list[Setting]:
+    """Those that the user, the weights or a zoo know. `name` is the model's."""
+    from mx2onnx.runtime.pixel_evidence import first_layer, pixel_evidence
+
+    if given.is_empty and (len(specs) != 1 or layout_of(specs[0]) in (None, "NHW")):
+        return []
+    image = ImageSpec.of(specs)
+    backbone = recipe or recipe_of_layer(first_layer(graph), name)
+    settings = _normalization(image, given, pixel_evidence(graph), backbone)
+    size = image.size(given.size, examples) if given.size is not None else image.noted(examples)
+    settings += _framing(image, given, size, recipe or _recipe_of_head(graph, name, size))
+    stated = [setting for setting in settings if setting is not None]
+    if not given.is_empty:  # What does not fit is refused now, and not at the first photo.
+        ImageInput.of(specs, Pixels(**{each.name: each.value for each in stated}), examples)
+    return stated
+
+
+def bundle_pixels(
+    bundle: Bundle, piece: str | None, image: ImageSpec, given: Pixels, *, may_guess: bool
+) -> Pixels:
+    """`may_guess` is for a comparison of two graphs, which holds whatever they are fed."""
+    stored, origins = Pixels(**dict(bundle.settings(_Stored))), bundle.manifest.origins
+    # The user's own mean and std are replaced one by one, and any other source's as a pair.
+    if given.normalizes and ("mean" not in origins or origins["mean"].origin != "given"):
+        stored = replace(stored, mean=None, std=None)
+    if image.is_fixed or keeps_ratio(given.resize):
+        stored = replace(stored, size=None)
+    if keeps_ratio(stored.resize) and (image.is_fixed or given.size is not None):
+        stored = replace(stored, resize="stretch")
+    pixels = given.over(stored)
+    if pixels.normalizes or not image.takes_fractions:
+        return pixels
+    return pixels.over(_unstated(bundle, piece, image, pixels, may_guess))
+
+
+def _unstated(
+    bundle: Bundle, piece: str | None, image: ImageSpec, pixels: Pixels, may_guess: bool
+) -> Pixels:
+    from mx2onnx.graph.reader import load_graph  # onnx is slow to import.
+    from mx2onnx.runtime.pixel_evidence import first_layer, pixel_evidence
+
+    graph, name = load_graph(bundle.path(bundle.piece(piece).file)).graph, bundle.manifest.name
+    evidence, recipe = pixel_evidence(graph), recipe_of_layer(first_layer(graph), name)
+    likeliest = Pixels()
+    if evidence is not None:
+        numbers = evidence.likeliest
+        numbers = recipe.normalization if recipe and numbers == IMAGENET else numbers
+        mean, std = (each if image.channels == 3 else each[1:2] or each for each in numbers)
+        likeliest = Pixels(mean, std, evidence.bgr and image.channels > 1)
+    was_looked_at = bundle.manifest.format_version > 2 and image.layout != "NHW"
+    if may_guess or (not was_looked_at and _is_settled_by(evidence, recipe)):
+        return likeliest
+    problem = f"{bundle.folder} does not show how its pixels were scaled in training"
+    then = "Given to `convert`, they are stored."
+    if evidence is None:
+        raise InputError(f"{problem}. Give `mean=` and `std=`. The usual are {_USUAL}. {then}")
+    flags = {"mean": _typed(likeliest.mean), "std": _typed(likeliest.std)}
+    flags |= {"bgr": True} if likeliest.bgr else {}
+    head = _recipe_of_head(graph, name, image.noted({}))
+    if head and head.side and pixels.resize is None:
+        flags |= {"size": head.side, "resize": head.resize}
+    typed = ", ".join(f"{key}={value!r}" for key, value in flags.items())
+    raise InputError(
+        f"{problem}: {evidence.reason}, which fits more than one way. The likeliest is `{typed}`. "
+        f"Check that against the code that trained it, and give those or your own. {then}"
+    )
+
+
+def _normalization(
+    image: ImageSpec, given: Pixels, evidence: "Evidence | None", recipe: Recipe | None
+) -> list[Setting | None]:
+    sources: list[Claim] = []
+    if given.normalizes:
+        sources.append(Claim(image.normalization(given), "given"))
+    bgr = [Claim(given.bgr, "given")]
+    if evidence and image.takes_fractions and _is_settled_by(evidence, recipe):
+        sources.append(Claim(evidence.likeliest, "weights", evidence.reason))
+        bgr.append(Claim(evidence.bgr or None, "weights", "the graph subtracts blue's mean first"))
+    if recipe and image.takes_fractions and image.channels == 3:
+        agrees = evidence is not None and evidence.likeliest == IMAGENET
+        if recipe.is_named and (sources or evidence is None):
+            sources.append(Claim(recipe.normalization, "zoo", recipe.title))
+        elif evidence and agrees and (recipe.is_named or evidence.is_clear):
+            sources.append(Claim(recipe.normalization, "zoo", f"{recipe.title}; {evidence.reason}"))
+        elif evidence and recipe.is_named:
+            warn(f"Not taking {recipe.title} for the pixels, since {evidence.reason}.")
+    # One normalization has two spellings, and is often rounded.
+    first = sources[0].value if sources else None
+    sources = [
+        each._replace(value=first) if _alike(each.value, first) else each for each in sources
+    ]
+    return [
+        settle(name, *(each._replace(value=list(getattr(each.value, name))) for each in sources))
+        for name in ("mean", "std")
+    ] + [settle("bgr", *bgr)]
+
+
+def _is_settled_by(evidence: "Evidence | None", recipe: Recipe | None) -> bool:
+    """Statistics show that a mean was subtracted, but not which.
+
+    Photos of low contrast, scaled by a zoo's recipe, look like others scaled from -1 to 1.
+    """
+    doubtful = (IMAGENET, CENTRED, SIGNED) if recipe else (IMAGENET, CENTRED)
+    return evidence is not None and evidence.is_clear and evidence.likeliest not in doubtful
+
+
+def _alike(one: Normalization, other: Any) -> bool:
+    return np.allclose(in_bytes(one)[:, :3], in_bytes(other)[:, :3], rtol=0.02)
+
+
+def _framing(
+    image: ImageSpec, given: Pixels, size: Sides | None, recipe: Recipe | None
+) -> list[Setting | None]:
+    told: dict[str, Any] = {"resize": given.resize, "filter": given.filter}
+    told["size"] = list(size) if size and given.size is not None else None
+    known: dict[str, Any] = {}
+    if recipe is not None and not keeps_ratio(given.resize):
+        is_free = not image.is_fixed and given.size is None and given.resize is None
+        if recipe.short and is_free:
+            known = {"resize": "short:{},{}".format(*recipe.short), "filter": "bicubic"}
+        elif size or recipe.side:
+            known = {"resize": recipe.resize, "filter": recipe.filter}
+            known |= {} if size else {"size": [recipe.side, recipe.side]}
+            if size and recipe.title == SEGMENTER.title:  # It crops without a margin.
+                known["resize"] = f"crop:{min(size)}"
+    title = recipe.title if recipe else ""
+    return [
+        settle(name, Claim(told[name], "given"), Claim(known.get(name), "zoo", title))
+        for name in ("size", "resize", "filter")
+    ]
+
+
+def _recipe_of_head(graph: "ir.Graph", name: str, size: Sides | None) -> Recipe | None:
+    """A zoo's backbone under another head, or at another size, may be for anything."""
+    first = graph.outputs[0]
+    recipe = recipe_of_layer(first.name or "", name)
+    if recipe is None or recipe.side is None:
+        return recipe
+    is_classifier = len(graph.outputs) == 1 and len(first.shape or ()) == 2
+    return recipe if is_classifier and size in (None, (recipe.side, recipe.side)) else None
+
+
+def _typed(numbers: object) -> Any:
+    return shown(numbers).replace(" ", "")

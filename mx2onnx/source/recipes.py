@@ -1,0 +1,81 @@
+"""What Gluon and GluonCV do to a photo before it reaches a model of their zoos."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Normalization(NamedTuple):
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+RAW = Normalization((0,), (1,))
+UNIT = Normalization((0,), (255,))
+SIGNED = Normalization((127.5,), (127.5,))
+CENTRED = Normalization((123.68, 116.78, 103.94), (1,))
+IMAGENET = Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+CIFAR = Normalization((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    title: str
+    resize: str | None = None  # With `filter`, for an input of one size.
+    filter: str | None = None
+    side: int | None = None  # The size, unless the input or the user has another.
+    short: tuple[int, int] | None = None  # A detector's shorter and longest side, if it is free.
+    normalization: Normalization = IMAGENET
+    is_named: bool = True  # False if only the names of the layers suggest it.
+
+
+_CLASSIFIER = Recipe("Gluon's ImageNet recipe", "crop", "bilinear", 224)
+_CIFAR = Recipe("GluonCV's CIFAR recipe", "stretch", "bilinear", 32, normalization=CIFAR)
+_SSD = Recipe("GluonCV's SSD recipe", "stretch", "auto", short=(512, 1024))
+_YOLO = Recipe("GluonCV's YOLO recipe", "stretch", "auto", short=(416, 1024))
+_CENTER_NET = Recipe("GluonCV's CenterNet recipe", "pad", "bilinear", short=(512, 1024))
+_RCNN = Recipe("GluonCV's R-CNN recipe", "stretch", "bilinear", short=(600, 1000))
+SEGMENTER = Recipe("GluonCV's segmentation recipe", "crop", "pillow-bilinear")
+
+# The first that matches. Poses, videos, depths and tracks take more than a scaled photo.
+_BY_NAME = {
+    "pose|kinetics|ucf101|hmdb51|sthsthv2|monodepth|siamrpn": None,
+    "^cifar": _CIFAR,
+    "^ssd_300": replace(_SSD, short=(300, 1024)),
+    "^ssd": _SSD,
+    "^yolo": _YOLO,
+    "^center_net": _CENTER_NET,
+    "rcnn": _RCNN,
+    "^(fcn|psp|deeplab|icnet|fastscnn|danet)|^hrnet.*_s$": SEGMENTER,
+    "_custom$": None,
+    "^(inceptionv3|xception)": replace(_CLASSIFIER, side=299),
+    "^resnest101": replace(_CLASSIFIER, side=256),
+    "^resnest200": replace(_CLASSIFIER, side=320),
+    "^resnest269": replace(_CLASSIFIER, side=416),
+    "": _CLASSIFIER,
+}
+# Gluon starts a layer's name with that of its block's class, and a count.
+_BY_PREFIX = {
+    r"cifar(resnetv[12]|wideresnet|resnext)\d": _CIFAR,
+    r"(inception3|xception(65|71))\d": replace(_CLASSIFIER, side=299),
+    r"(se_)?resnetv[12](\d|[b-es]_)": _CLASSIFIER,
+    r"(alexnet|darknetv3|densenet|googlenet|resnext|senet|squeezenet|vgg)\d": _CLASSIFIER,
+    r"_?mobilenet(v[23])?\d": _CLASSIFIER,
+    r"ssd\d": _SSD,
+    r"yolov3\d": _YOLO,
+    r"centernet\d": _CENTER_NET,
+}
+
+
+def zoo_recipe(name: str) -> Recipe | None:
+    return next(recipe for pattern, recipe in _BY_NAME.items() if re.search(pattern, name.lower()))
+
+
+def recipe_of_layer(layer: str, model: str) -> Recipe | None:
+    """For an exported block. Only the `model`'s own name tells one size of SSD from the other."""
+    recipe = next((each for start, each in _BY_PREFIX.items() if re.match(start, layer)), None)
+    if recipe is None:
+        return None
+    short = (300, 1024) if recipe is _SSD and "ssd_300" in model else recipe.short
+    title = f"{recipe.title}, by the names of the layers"
+    return replace(recipe, title=title, short=short, is_named=False)
