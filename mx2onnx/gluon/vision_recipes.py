@@ -1,26 +1,19 @@
 """What a block of the Gluon or GluonCV zoo knows of its photos and of its classes."""
 
-import importlib
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from mx2onnx.errors import MissingDependencyError
 from mx2onnx.gluon.vision import load_gluoncv
-from mx2onnx.source.recipes import CIFAR, Recipe, zoo_recipe
+from mx2onnx.source.recipes import CIFAR, SEGMENTER, Recipe, zoo_recipe
 
 _CIFAR_10 = (
-    "airplane",
-    "automobile",
-    "bird",
-    "cat",
-    "deer",
-    "dog",
-    "frog",
-    "horse",
-    "ship",
-    "truck",
+    *("airplane", "automobile", "bird", "cat", "deer"),
+    *("dog", "frog", "horse", "ship", "truck"),
 )
 _IMAGENET_CLASSES = 1000
+_DATASETS = {"voc": "pascal_voc", "coco": "coco", "ade": "ade20k", "citys": "citys"}
 
 
 def block_recipe(name: str, block: Any) -> Recipe | None:
@@ -41,16 +34,14 @@ def class_names(block: Any) -> tuple[str, ...]:
 
 
 def zoo_labels(name: str, classes: int | None) -> tuple[str, ...]:
-    """A classifier's are those of its recipe's data set, if it has as many classes."""
+    """Those of the data set that a classifier or a segmenter is for, if it has as many."""
     recipe = zoo_recipe(name)
-    if recipe is None or recipe.side is None:
-        return ()
-    if recipe.normalization == CIFAR:
+    labels: tuple[str, ...] = ()
+    if recipe and recipe.normalization == CIFAR:
         return _CIFAR_10 if classes == len(_CIFAR_10) else ()
-    if classes != _IMAGENET_CLASSES:
-        return ()
-    try:
-        load_gluoncv()  # Gluon has no list of them.
-    except MissingDependencyError:
-        return ()
-    return tuple(importlib.import_module("gluoncv.data").ImageNet1kAttr().classes)
+    with suppress(MissingDependencyError):  # Gluon has no list of ImageNet's.
+        if recipe == SEGMENTER and (dataset := _DATASETS.get(name.lower().split("_")[-1])):
+            labels = tuple(load_gluoncv().data.datasets[dataset].CLASSES)
+        elif recipe and recipe.side and classes == _IMAGENET_CLASSES:
+            labels = tuple(load_gluoncv().data.ImageNet1kAttr().classes)
+    return labels if classes == len(labels) else ()

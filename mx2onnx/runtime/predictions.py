@@ -51,8 +51,8 @@ def class_count(outputs: Sequence[TensorSpec]) -> int | None:
 def labels_in(path: Path, outputs: Sequence[TensorSpec]) -> list[str]:
     if output_kind(outputs) in ("boxes", "table"):
         # Any number of lines will do, so they are only counted here.
-        stream = io.BufferedReader(io.BytesIO(read_whole(path, "a list of labels")))
-        text = open_text(stream, errors="replace")
+        raw: Any = io.BytesIO(read_whole(path, "a list of labels"))
+        text = open_text(io.BufferedReader(raw), errors="replace")
         return read_labels(path, sum(bool(line.strip()) for line in text))
     return read_labels(path, class_count(outputs))
 

@@ -113,7 +113,7 @@ def test_weights_that_contradict_a_zoos_recipe_go_first(mx, scenes, tmp_path):
         assert fed(convert(raw(scenes)), scenes).max() == 255
     with (
         pytest.warns(Mx2onnxWarning, match="Not taking"),
-        pytest.raises(InputError, match="mean=.127"),
+        pytest.raises(InputError, match="likeliest is `mean='127"),
     ):
         fed(convert(raw(scenes) / 127.5 - 1), scenes)
 
