@@ -1,6 +1,7 @@
-"""What macOS and Windows refuse, tried on Linux."""
+"""What macOS, Windows and containers impose, tried on Linux."""
 
 import gc
+import io
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import psutil
 import pytest
 
 import mx2onnx
+from mx2onnx.runtime.backend import thread_limit
 from tests.transformers import TINY, save_transformer, tiny
 
 _EVERY_COMMAND = """
@@ -61,3 +63,33 @@ def test_nothing_is_open_when_its_folder_is_renamed(demo_model, tmp_path, like_w
         mx2onnx.build_gradient(bundle / "encoder.onnx", tmp_path / "grad")
         mx2onnx.train(bundle, tmp_path / "trained", source=text, target=text, steps=1, force=True)
     assert {"bundle", "grad", "trained", "old"} <= set(like_windows)
+
+
+_V1 = "/sys/fs/cgroup/cpu/cpu.cfs_"
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"/sys/fs/cgroup/cpu.max": "250000 100000\n"}, 3),
+        ({"/sys/fs/cgroup/cpu.max": "50000 100000\n"}, 1),
+        ({"/sys/fs/cgroup/cpu.max": "max 100000\n"}, 32),
+        ({f"{_V1}quota_us": "400000\n", f"{_V1}period_us": "100000\n"}, 4),
+        ({f"{_V1}quota_us": "-1\n", f"{_V1}period_us": "100000\n"}, 32),
+    ],
+)
+def test_the_default_threads_follow_a_containers_quota(files, threads, monkeypatch):
+    """On a host with 32 cores of two threads each."""
+    exists, opened = os.path.exists, open
+    with monkeypatch.context() as patch:
+        patch.delenv("MX2ONNX_THREADS", raising=False)
+        patch.setattr(psutil, "cpu_count", lambda logical: 32)
+        patch.setattr(os, "cpu_count", lambda: 64)
+        patch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)), raising=False)
+        patch.setattr(os.path, "exists", lambda p: p in files if "cgroup" in str(p) else exists(p))
+        patch.setattr(
+            "builtins.open",
+            lambda p, *a, **k: io.StringIO(files[p]) if p in files else opened(p, *a, **k),
+        )
+        found = thread_limit(), thread_limit(40)
+    assert found == (threads, 40)

@@ -14,8 +14,9 @@ from mx2onnx.errors import NoReferenceError, first_few
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.symbols import bind, complaint, run_cached, run_symbol, to_ndarray
 from mx2onnx.source.files import is_npz
+from mx2onnx.source.history import float_for
 from mx2onnx.source.params import DTYPES, by_bare_name
-from mx2onnx.source.symbol_json import LABEL
+from mx2onnx.source.symbol_json import LABEL, TO_FLOAT
 
 Shape = tuple[int, ...]
 _WIDER = {
@@ -90,6 +91,8 @@ class Runner:
         with self._calling():
             symbol = self._load(text)
             arrays = self._arrays(symbol, inputs)
+            if TO_FLOAT in text:
+                symbol = self._load(text := self._with_casts(text, arrays))
             try:
                 return Run(run(symbol, arrays), False)
             except self._mx.MXNetError:
@@ -114,6 +117,17 @@ class Runner:
 
     def seed(self, seed: int) -> None:
         self._mx.random.seed(seed)
+
+    def _with_casts(self, text: str, arrays: Mapping[str, Any]) -> str:
+        """Now that the types are known, make each conversion to floats the one of MXNet 2."""
+        document = json.loads(text)
+        marked = [node for node in document["nodes"] if TO_FLOAT in node.get("attrs", ())]
+        heads = [*(node["inputs"][0] for node in marked), *document["heads"]]
+        types = self._infer_types(self._load(json.dumps(document | {"heads": heads})), arrays)[1]
+        for node, dtype in zip(marked, types or (), strict=False):
+            if dtype and np.dtype(dtype).kind != "f":
+                node |= {"op": "Cast", "attrs": {"dtype": float_for(np.dtype(dtype)).name}}
+        return json.dumps(document, ensure_ascii=False)
 
     def _arrays(self, symbol: Any, inputs: Mapping[str, Array]) -> dict[str, Any]:
         names = symbol.list_inputs()

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from mx2onnx.graph.draws import separate_draws
 from mx2onnx.graph.embedded import save_embedded
 
 WEIGHTS_FILE = "weights.bin"
@@ -30,6 +31,8 @@ def write_graphs(
     external: bool = False,
 ) -> Written:
     """Save models by file name. Several share one weights file, which holds each tensor once."""
+    for model in models.values():
+        separate_draws(model.graph)
     weights = [value for model in models.values() for value in model.graph.initializers.values()]
     digests = {value: hashlib.sha256(_content(value)).digest() for value in weights}
     size = sum(value.const_value.nbytes for value in weights if value.const_value is not None)

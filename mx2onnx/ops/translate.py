@@ -27,6 +27,7 @@ from mx2onnx.ops.registry import (
     operator_name,
 )
 from mx2onnx.ops.tails import plain_kernels
+from mx2onnx.source.history import float_for
 from mx2onnx.source.symbol import Node, Port, Symbol
 
 
@@ -151,6 +152,8 @@ def translate_node(
     except TypeError:
         raise InputError(f"it cannot take {plural(len(inputs), 'input')}") from None
     with g.scope(node.name):
+        if node.floats_integers:
+            inputs = [g.cast(value, float_for(value.np_type)) for value in inputs]
         result = translation.function(g, *inputs, **keywords)
         outputs = [result] if isinstance(result, Value) else list(result)
         if numpy_shapes or node.op.startswith("_np"):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import joblib  # type: ignore[import-untyped]
 import psutil
 
 from mx2onnx.arrays import Array
@@ -46,7 +47,7 @@ def runtime_errors() -> tuple[type[Exception], ...]:
 
 
 def thread_limit(requested: int | None = None) -> int:
-    """What was asked for, or else every core, but never more than MX2ONNX_THREADS."""
+    """What was asked for, or else every usable core, but at most MX2ONNX_THREADS."""
     ceiling = os.environ.get("MX2ONNX_THREADS", "").strip()
     if ceiling and not (ceiling.isdecimal() and int(ceiling) > 0):
         raise InputError(f"MX2ONNX_THREADS must be a positive number, not {ceiling!r}.")
@@ -57,10 +58,8 @@ def thread_limit(requested: int | None = None) -> int:
 
 
 def _cores() -> int:
-    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    if hasattr(os, "sched_getaffinity"):
-        return min(physical, len(os.sched_getaffinity(0)))
-    return physical
+    allowed: int = joblib.cpu_count()  # By the process's affinity and a container's CPU quota.
+    return min(psutil.cpu_count(logical=False) or allowed, allowed)
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -1,91 +1,18 @@
-"""MXNet's symbol JSON as a graph of plain nodes."""
+"""Reading MXNet's symbol JSON."""
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mx2onnx.source.files import read_json, wrong_kind
+from mx2onnx.source.history import is_saved_before_0_9, keep_meaning
+from mx2onnx.source.nodes import Node, Port, Symbol
+from mx2onnx.source.spellings import respell
+
+__all__ = ["MAX_NESTING", "MAX_NODES", "Node", "Port", "Symbol", "parse_symbol", "read_symbol"]
 
 MAX_NESTING = 32
 MAX_NODES = 1_000_000
 _EXPECTED = "an MXNet symbol in JSON"
-
-# Before 0.9, a file did not list auxiliary states among a node's inputs.
-_UNLISTED_STATES = {
-    "BatchNorm": ("moving_mean", "moving_var"),
-    "CuDNNBatchNorm": ("moving_mean", "moving_inv_var"),
-    "IdentityAttachKLSparseReg": ("moving_avg",),
-}
-# These began in examples and forks, and later moved into MXNet under `_contrib_`.
-_ADOPTED = re.compile(
-    r"MultiBox(Prior|Detection|Target)|(Multi)?Proposal|(Deformable)?PSROIPooling"
-    r"|(Modulated)?DeformableConvolution"
-)
-# MXNet 2 writes None for these, which 1.9 cannot read.
-_UNSET = {"Pooling": "output_size", "Deconvolution": "target_shape"}
-# Each of MKLDNN's fused operators, and the operator that its subgraph starts with.
-_FUSED = {
-    "_sg_mkldnn_conv": "Convolution",
-    "_sg_mkldnn_fully_connected": "FullyConnected",
-    "_sg_mkldnn_selfatt_qk": "_contrib_interleaved_matmul_selfatt_qk",
-    "_sg_mkldnn_selfatt_valatt": "_contrib_interleaved_matmul_selfatt_valatt",
-}
-_QUANTIZING = ("_contrib_quantize", "_contrib_dequantize", "_contrib_requantize")
-
-
-class Port(NamedTuple):
-    """One output of a node."""
-
-    node: "Node"
-    output: int = 0
-
-
-@dataclass(eq=False, repr=False)
-class Node:
-    op: str
-    name: str
-    attrs: dict[str, str] = field(default_factory=dict)
-    inputs: list[Port] = field(default_factory=list)
-    subgraphs: list["Symbol"] = field(default_factory=list)
-    index: int | None = None  # Its place in the file's list of nodes, unless it was fused.
-
-    @property
-    def is_variable(self) -> bool:
-        return self.op == "null"
-
-    @property
-    def is_quantized(self) -> bool:
-        flagged = self.op in _FUSED and self.attrs.get("quantized", "").lower() in ("true", "1")
-        return flagged or self.op.startswith(_QUANTIZING)
-
-
-@dataclass(frozen=True)
-class Symbol:
-    heads: list[Port]
-    numpy_shapes: bool = False  # Without them, MXNet has no scalars: they have the shape (1,).
-
-    def nodes(
-        self, inputs_of: Callable[[Node], Sequence[Port]] = lambda node: node.inputs
-    ) -> list[Node]:
-        """What the heads depend on, in MXNet's order: depth first, each node after its inputs."""
-        order: list[Node] = []
-        seen: set[Node] = set()
-        stack = [(head.node, False) for head in reversed(self.heads)]
-        while stack:
-            node, expanded = stack.pop()
-            if expanded:
-                order.append(node)
-            elif node not in seen:
-                seen.add(node)
-                stack.append((node, True))
-                stack.extend((port.node, False) for port in reversed(inputs_of(node)))
-        return order
-
-    def variables(self) -> list[Node]:
-        """Inputs and weights, as MXNet's `list_inputs` orders them."""
-        return [node for node in self.nodes() if node.is_variable]
 
 
 def read_symbol(path: Path) -> Symbol:
@@ -103,7 +30,11 @@ def parse_symbol(document: Any) -> Symbol:
     try:
         graph_attrs = {key: value[-1] for key, value in document.get("attrs", {}).items()}
         version = int(graph_attrs.get("mxnet_version", 800))
-        return _parse_graph(document, version, bool(graph_attrs.get("is_np_shape")), depth=0)
+        symbol = _parse_graph(document, version, bool(graph_attrs.get("is_np_shape")), depth=0)
+        # Other tools state no version either, and mean what MXNet does today.
+        if "mxnet_version" in graph_attrs or is_saved_before_0_9(document["nodes"]):
+            keep_meaning(symbol, version)
+        return symbol
     except (
         AttributeError,
         LookupError,
@@ -139,7 +70,7 @@ def _parse_graph(document: Any, version: int, numpy_shapes: bool, depth: int) ->
             _parse_graph(subgraph, version, numpy_shapes, depth + 1)
             for subgraph in entry.get("subgraphs", ())
         ]
-        _upgrade(node, version)
+        respell(node, version)
         # MXNet binds variables by name, except in a subgraph, where it goes by position.
         shared = node.is_variable and depth == 0
         nodes.append(variables.setdefault(node.name, node) if shared else node)
@@ -151,40 +82,3 @@ def _parse_graph(document: Any, version: int, numpy_shapes: bool, depth: int) ->
 def _text(value: Any) -> str:
     """JSON can spell half of a surrogate pair, which ONNX cannot store."""
     return str(value).encode().decode()
-
-
-def _upgrade(node: Node, version: int) -> None:
-    """Rewrite a node of another version, a plugin or a fused graph as MXNet 1.9 would spell it."""
-    if node.op in _FUSED and not node.is_quantized:
-        _unfuse(node)
-    if _ADOPTED.fullmatch(node.op):
-        node.op = f"_contrib_{node.op}"
-    if node.op == "SoftmaxActivation" and "type" in node.attrs:
-        node.attrs.setdefault("mode", node.attrs.pop("type"))
-    if node.op in _UNSET and node.attrs.get(_UNSET[node.op]) == "None":
-        del node.attrs[_UNSET[node.op]]
-    if node.op == "WarpCTC":  # At inference, a softmax over the last axis.
-        kept = {k: v for k, v in node.attrs.items() if k not in ("label_length", "input_length")}
-        node.op, node.attrs = "SoftmaxOutput", kept | {"preserve_shape": "True"}
-    states = _UNLISTED_STATES.get(node.op, ())
-    if version < 900 and len(node.inputs) == 2 * len(states) - 1:
-        node.inputs += [Port(Node("null", f"{node.name}_{state}")) for state in states]
-    if version < 905 and node.op in ("argmin", "argmax") and node.attrs.get("axis") == "-1":
-        del node.attrs["axis"]
-
-
-def _unfuse(node: Node) -> None:
-    """Become the last node of the subgraph, under the same name. Any other form stays fused."""
-    if len(node.subgraphs) != 1 or len(node.subgraphs[0].heads) != 1:
-        return
-    steps = [inner for inner in node.subgraphs[0].nodes() if not inner.is_variable]
-    # The kernel takes its inputs step by step, so the other operand of a sum comes last.
-    ports = [port for step in steps for port in step.inputs if port.node.is_variable]
-    variables = list(dict.fromkeys(ports))
-    if not steps or steps[0].op != _FUSED[node.op] or len(variables) != len(node.inputs):
-        return
-    outer = dict(zip(variables, node.inputs, strict=True))
-    for step in steps:
-        step.inputs, step.index = [outer.get(port, port) for port in step.inputs], None
-    last = steps[-1]
-    node.op, node.attrs, node.inputs, node.subgraphs = last.op, last.attrs, last.inputs, []

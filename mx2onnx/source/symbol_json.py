@@ -2,11 +2,19 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from mx2onnx.source.symbol import Node, Port, Symbol
 
 LABEL = "mx2onnx_label"  # A variable whose name starts so stands for a label, which nothing reads.
+# On a node that turns integers into floats. MXNet 1.9 has none that picks the type as 2 does.
+TO_FLOAT = "__mx2onnx_to_float__"
+# MXNet 2's names, and those of 1.9 for the same operators.
+_SAME = """all amax amin any atleast_1d atleast_2d atleast_3d copy cumsum diag diagflat diagonal dot
+    max min moveaxis prod roll squeeze sum trace transpose"""
+_NAMES = {f"_npi_{name}": f"_np_{name}" for name in _SAME.split()}
+_NAMES |= {f"_npx_{name}": f"_{name}" for name in ("cond", "foreach", "while_loop")}
 # Settings for training, as files before 0.9 spell them. MXNet takes that only from such a file.
 _OLD_HINT = re.compile(r"(?!__)(\w+_)?(lr_mult|wd_mult|ctx_group|force_mirroring|mirror_stage)")
 
@@ -22,14 +30,32 @@ def _attrs(node: Node) -> dict[str, str]:
     return {name: text for name, text in node.attrs.items() if not _OLD_HINT.fullmatch(name)}
 
 
+def _with_conversions(symbol: Symbol) -> Symbol:
+    """A true division by 1 leaves floats as they are, and makes float32 of integers."""
+    copies: dict[Node, Node] = {}
+
+    def copied(ports: list[Port]) -> list[Port]:
+        return [Port(copies[port.node], port.output) for port in ports]
+
+    for node in symbol.nodes():
+        inputs = copied(node.inputs)
+        if node.floats_integers:
+            attrs = {"scalar": "1", TO_FLOAT: "1"}
+            inputs = [Port(Node("_npi_true_divide_scalar", f"{node.name}_float", attrs, inputs))]
+        copies[node] = replace(node, inputs=inputs)
+    return replace(symbol, heads=copied(symbol.heads))
+
+
 def _document(symbol: Symbol) -> dict[str, Any]:
+    symbol = _with_conversions(symbol)
     places = {node: place for place, node in enumerate(symbol.nodes())}
 
     def references(ports: list[Port]) -> list[list[int]]:
         return [[places[port.node], port.output, 0] for port in ports]
 
     entries = [
-        {"op": node.op, "name": node.name, "attrs": _attrs(node), "inputs": references(node.inputs)}
+        {"op": _NAMES.get(node.op, node.op), "name": node.name}
+        | {"attrs": _attrs(node), "inputs": references(node.inputs)}
         | ({"subgraphs": list(map(_document, node.subgraphs))} if node.subgraphs else {})
         for node in places
     ]

@@ -117,11 +117,6 @@ def test_mxnet_2s_name_and_spelling_mean_the_same(name, attrs):
     check(newer.using(reference=lambda data: run_mxnet(older, {"x0": data})))
 
 
-def test_a_real_function_of_integers_warns_that_mxnets_versions_differ():
-    (note,) = translate(case("_npi_sqrt", "b"), "int32")[1]
-    assert "MXNet 2 gives float32" in note
-
-
 def integer(shape, dtype="int32"):
     return Tensor(shape, dtype=dtype)
 

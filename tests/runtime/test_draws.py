@@ -1,19 +1,25 @@
 """Chance passes each bound on a correlation far less than once in 1e10 runs."""
 
 import itertools
+import subprocess
+import sys
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import mx2onnx
 from mx2onnx.gluon.loader import load_mxnet
+from mx2onnx.graph import writer
+from mx2onnx.graph.builder import Builder
+from mx2onnx.runtime.variants import open_variant
 
 STEPS, WIDTH = 4, 5000
 FEEDS = {"data": np.zeros((STEPS, WIDTH), np.float32)}
 
 
 @pytest.fixture(scope="module")
-def sampler(tmp_path_factory):
+def checkpoint(tmp_path_factory):
     """Two loops that are alike, and two draws outside them."""
     mx = load_mxnet()
     data = mx.sym.var("data")
@@ -27,7 +33,19 @@ def sampler(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sampler")
     mx.sym.Group([loop("first"), loop("second"), *plain]).save(str(folder / "model-symbol.json"))
     mx.nd.save(str(folder / "model-0000.params"), {})
-    return mx2onnx.convert(folder, folder / "bundle", inputs=[f"data[steps,{WIDTH}]"])
+    return folder / "model-symbol.json"
+
+
+def convert(checkpoint, folder):
+    return mx2onnx.convert(checkpoint, folder, inputs=[f"data[steps,{WIDTH}]"])
+
+
+@pytest.fixture(scope="module")
+def sampler(checkpoint, tmp_path_factory):
+    """As the last release wrote it: the two loops have their draws at the same place."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(writer, "separate_draws", lambda graph: None)
+        return convert(checkpoint, tmp_path_factory.mktemp("bundle"))
 
 
 def assert_independent(*runs):
@@ -48,6 +66,38 @@ def test_a_seed_repeats_a_series_of_runs(sampler):
     seeded = runs(seed=0, threads=1)
     np.testing.assert_array_equal(runs(seed=0, threads=3), seeded)
     assert_independent(*seeded, *runs(seed=1), *runs(seed=2**70))
+
+
+def test_another_process_draws_anew_unless_it_has_the_seed(sampler, tmp_path):
+    code = f"""
+import sys, numpy, mx2onnx
+feeds = {{"data": numpy.zeros(({STEPS}, {WIDTH}), "float32")}}
+numpy.save(sys.argv[2], [mx2onnx.Session(sys.argv[1], seed=seed).run(feeds) for seed in (None, 7)])
+"""
+    subprocess.run([sys.executable, "-c", code, sampler, tmp_path / "runs.npy"], check=True)
+    fresh, seeded = np.load(tmp_path / "runs.npy")
+    np.testing.assert_array_equal(mx2onnx.Session(sampler, seed=7).run(FEEDS), seeded)
+    assert_independent(fresh, seeded, mx2onnx.Session(sampler).run(FEEDS))
+
+
+def run_plainly(path):
+    return onnxruntime.InferenceSession(str(path)).run(None, FEEDS)
+
+
+def test_the_nodes_of_a_file_draw_independently_in_plain_onnxruntime(checkpoint, sampler, tmp_path):
+    mx2onnx.export(sampler, tmp_path / "exported.onnx")
+    assert_independent(run_plainly(tmp_path / "exported.onnx"))
+    bundle = convert(checkpoint, tmp_path / "bundle")
+    assert_independent(run_plainly(bundle / "model.onnx"))
+    assert mx2onnx.verify(bundle).passed
+
+
+def test_a_graph_that_samples_finds_its_external_weights(tmp_path):
+    g, weights = Builder(), np.arange(WIDTH, dtype=np.float32)
+    model = g.model({"y": g.RandomUniformLike(g.weight("w", weights)) + g.weight("w", weights)})
+    writer.write_graphs(tmp_path, {"model.onnx": model}, external=True)
+    (total,) = open_variant(tmp_path / "model.onnx").run(None, {})
+    np.testing.assert_allclose(total, weights, atol=2)
 
 
 @pytest.mark.parametrize("seed", [-1, 1.5, "1"])

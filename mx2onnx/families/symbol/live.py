@@ -55,6 +55,7 @@ class LiveCheckpoint:
         }
         self._way: _Way | None = None
         self._widened = False
+        self._revised = [node.name for node in operator_nodes(symbol) if node.revised]
         self._reshapes = [
             n for n in symbol.nodes(inputs_read) if is_one_of(n, "Reshape _npx_reshape")
         ]
@@ -82,7 +83,9 @@ class LiveCheckpoint:
             f"MXNet cannot run this model {_WAYS[0].name}, so it ran {way.name}.": way != _WAYS[0],
             "MXNet cannot run this model in float16 on a CPU, so it ran in float32.": self._widened,
             f"MXNet {self.version} cannot read the symbol as it is spelt, so it was given "
-            "mx2onnx's reading of it.": self._whole is self._respelt,
+            "mx2onnx's reading of it.": self._whole is self._respelt and not self._revised,
+            f"MXNet {self.version} may compute {first_few(self._revised)} otherwise than the "
+            "version that saved the file, so it ran nodes that do as that did.": self._revised,
         }
         return [note for note, applies in found.items() if applies]
 
@@ -134,7 +137,7 @@ class LiveCheckpoint:
 
     def _loadable(self) -> str:
         """The file itself if MXNet can parse it, so that a fault in our parser shows too."""
-        if all(node.index is not None for node in (head.node for head in self._symbol.heads)):
+        if not self._revised and all(head.node.index is not None for head in self._symbol.heads):
             with suppress(NoReferenceError):
                 self.call("lacking", text := self._own_spelling(), [])
                 return text

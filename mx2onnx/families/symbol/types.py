@@ -25,15 +25,16 @@ class Types:
         self._readers = readers(symbol)
 
     def of(self, variable: Node) -> DType:
-        pending, seen = deque([variable]), {variable}
+        pending, seen = deque([(variable, False)]), {variable}
         while pending:
-            node = pending.popleft()
-            if (dtype := self._stated(node)) is not None:
+            node, only_floats = pending.popleft()
+            dtype = self._stated(node)
+            if dtype is not None and (dtype.kind == "f" or not only_floats):
                 return dtype
             for other in self._alike(node):
                 if other not in seen:
                     seen.add(other)
-                    pending.append(other)
+                    pending.append((other, only_floats or node.floats_integers))
         # MXNet's default is float32, even for ids, but softmax takes only whole lengths.
         uses = (use for node in seen for use in self._readers[node])
         is_length = any(is_one_of(node, "softmax") and position == 1 for node, position in uses)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mx2onnx.errors import warn
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.precision import Elementwise, is_float
@@ -14,22 +13,12 @@ _REAL = """sqrt cbrt exp expm1 log log1p log2 log10 degrees radians sin cos tan 
     sinh cosh tanh arcsinh arccosh arctanh"""
 
 
-def _real(name: str) -> Elementwise:
-    def apply(g: Builder, x: Value) -> Value:
-        if not is_float(x):
-            warn(f"{name} of {x.np_type} is truncated, as in MXNet 1. MXNet 2 gives float32.")
-        return UNARY[name](g, x)
-
-    return apply
-
-
 def _float_test(test: Elementwise, otherwise: bool = False) -> Elementwise:
     return lambda g, x: test(g, x) if is_float(x) else g.full(g.dims(x), otherwise, np.bool_)
 
 
 _FUNCTIONS: dict[str, Elementwise] = {
-    **{f"_npi_{name}": UNARY[name] for name in _WHOLE},
-    **{f"_npi_{name}": _real(name) for name in _REAL.split()},
+    **{f"_npi_{name}": UNARY[name] for name in (*_WHOLE, *_REAL.split())},
     "_npi_absolute": UNARY["abs"],
     "_npx_relu": UNARY["relu"],
     "_npx_sigmoid": UNARY["sigmoid"],
