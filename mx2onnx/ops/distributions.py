@@ -1,7 +1,6 @@
 """Drawing from distributions, in float64. Each parameter must broadcast to `dims`.
 
-Rejection tries a fixed number of candidates at once. A Loop would not do: onnxruntime seeds a node
-by its place in its own graph, so the bodies of two loops would draw the same numbers.
+Rejection tries a fixed number of candidates at once, so that it needs no Loop.
 """
 
 import math

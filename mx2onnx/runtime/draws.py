@@ -4,11 +4,13 @@ Left alone, onnxruntime adds a node's place in its own graph to one number for t
 Two sessions then draw the same numbers, and so do the bodies of two loops.
 """
 
+import functools
 import mmap
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,6 +32,19 @@ _STORED = re.compile(
     b"|".join(re.escape(b"\x22%c%b" % (len(op), op.encode())) for op in _OPERATORS)
 )
 _SEEDS = 2**24  # A node's seed is a float32, which holds every whole number up to this.
+
+
+class PerProcess:
+    """A session that a forked process opens again, since a copy would repeat its parent's draws."""
+
+    def __init__(self, open_session: Callable[[], Any]) -> None:
+        self._session = functools.cache(lambda process: open_session())
+        self._session(os.getpid())
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._session(os.getpid()), name)
 
 
 def require_seed(seed: int | None) -> None:

@@ -7,7 +7,7 @@ from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError, warn
 from mx2onnx.runtime.backend import PRECISIONS, open_graph, require_choice, require_device
 from mx2onnx.runtime.derived import DerivedCache, Entry
-from mx2onnx.runtime.draws import has_draws, with_seeds
+from mx2onnx.runtime.draws import PerProcess, has_draws, with_seeds
 
 PORTABLE, FUSED, FUSED_RESIDUAL, INT8 = "portable", "fused", "fused-residual", "fused-int8"
 
@@ -83,7 +83,12 @@ def open_variant(
 ) -> Any:
     """By default every session draws the same numbers, so that two variants can be compared."""
     config = CPU_CONFIG if device == "cpu" else {}
-    if has_draws(path):
-        config = {**config, _WEIGHTS_FOLDER: str(path.parent)}
-        return open_graph(with_seeds(path, seed), threads=threads, device=device, config=config)
-    return open_graph(path, threads=threads, device=device, config=config)
+    if not has_draws(path):
+        return open_graph(path, threads=threads, device=device, config=config)
+
+    def seeded(count: int | None) -> Any:
+        settings = {**config, _WEIGHTS_FOLDER: str(path.absolute().parent)}
+        return open_graph(with_seeds(path, seed), threads=count, device=device, config=settings)
+
+    # Some kernels round otherwise with more threads, and a seed must repeat every digit.
+    return PerProcess(lambda: seeded(threads)) if seed is None else seeded(1)

@@ -80,6 +80,29 @@ numpy.save(sys.argv[2], [mx2onnx.Session(sys.argv[1], seed=seed).run(feeds) for 
     assert_independent(fresh, seeded, mx2onnx.Session(sampler).run(FEEDS))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+def test_forked_processes_do_not_repeat_each_other(sampler, tmp_path):
+    code = f"""
+import multiprocessing, sys, numpy, mx2onnx
+session = mx2onnx.Session(sys.argv[1])
+def run(_):
+    return session.run({{"data": numpy.zeros(({STEPS}, {WIDTH}), "float32")}})
+with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+    numpy.save(sys.argv[2], [*pool.map(run, range(2), chunksize=1), run(0)])
+"""
+    subprocess.run([sys.executable, "-c", code, sampler, tmp_path / "runs.npy"], check=True)
+    assert_independent(*np.load(tmp_path / "runs.npy"))
+
+
+def test_a_seed_repeats_the_digits_that_threads_would_round_otherwise(tmp_path):
+    g, rng = Builder(), np.random.default_rng(0)
+    noise = g.RandomNormalLike(g.full([1, 33, 100], 0, np.float32))
+    result = g.Conv(noise, g.weight("w", rng.normal(size=(3, 33, 9)).astype(np.float32)))
+    writer.write_graphs(tmp_path, {"model.onnx": g.model({"y": result})})
+    runs = [open_variant(tmp_path / "model.onnx", n, seed=5).run(None, {}) for n in (1, 4)]
+    np.testing.assert_array_equal(*runs)
+
+
 def run_plainly(path):
     return onnxruntime.InferenceSession(str(path)).run(None, FEEDS)
 
