@@ -81,6 +81,7 @@ MODELS = {
         features=CATEGORIES | PRICES | {"past_feat_dynamic_real": ["visits"]},
     ),
     "mqcnn-gaussian": Model("MQCNN", "2H", output="Gaussian"),
+    "mqcnn-yearly": Model("MQCNN", "Y"),
     "mqrnn": Model("MQRNN", "M"),
     "tft": Model("TemporalFusionTransformer", "D", {"hidden_dim": 8, "num_heads": 2}),
     "tft-features": Model(

@@ -11,6 +11,7 @@ import mx2onnx
 from mx2onnx.cli.output import say, write_lines
 from mx2onnx.errors import InputError, argument, plural
 
+_TABLES = (".csv", ".tsv", ".txt", ".ods", ".xls", ".xlsx")  # A workbook is told what to do.
 # The other flags of `run` that apply.
 _SHARED = (
     *("bundle", "data", "output", "seed", "encoding", "batch_size", "ignore_verdict"),
@@ -45,7 +46,7 @@ class SeriesFlags:
     decimal: str | None
 
     def asks_for_forecast(self, data: Path | None) -> bool:
-        if data is not None and data.suffix.lower() in (".csv", ".tsv", ".txt"):
+        if data is not None and data.suffix.lower() in _TABLES:
             return not data.is_dir()
         if given := [name for name, value in vars(self).items() if value is not None]:
             raise InputError(f"{argument(given[0])} is for --data series.csv.")

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -41,9 +41,10 @@ def read_dates(table: Table, column: Any, date_format: str | None) -> Any:
     readings, failed = _readings(texts, readers)
     if not readings:
         raise InputError(f"{table.place(_first(texts, failed))}{_no_date(failed, date_format)}")
-    spans = {order: max(each.values()) - min(each.values()) for order, each in readings.items()}
-    if "ymd" in spans and spans["ymd"] > min(spans.values()):
-        del readings["ymd"]  # It took the days of the month for years.
+    # 13/03/21 could be in 2013. That reading goes if it makes the dates longer and more ragged.
+    spreads = {order: _spread(each.values()) for order, each in readings.items()}
+    if "ymd" in spreads and any((spreads["ymd"] > other).all() for other in spreads.values()):
+        del readings["ymd"]
     if text := _in_dispute(readings):
         choices = " or ".join(
             f"{each[text].day} {each[text]:%B %Y} (`date_format={_format(order, text)!r}`)"
@@ -80,6 +81,13 @@ def read_numbers(table: Table, columns: Sequence[Any], decimal: str | None) -> l
         )
     values = next(iter(readings.values()))
     return [_floats(table, column, values) for column in columns]
+
+
+def _spread(dates: Iterable[Any]) -> Array:
+    """The time from the first to the last, and how many strides are longer than the usual one."""
+    strides = np.diff(np.unique([date.value / 1e9 for date in dates]))
+    usual = np.median(strides) if strides.size else 0
+    return np.array([strides.sum(), (strides > 1.5 * usual).sum()])
 
 
 def _no_date(text: str, date_format: str | None) -> str:

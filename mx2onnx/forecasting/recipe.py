@@ -1,5 +1,6 @@
 """What a predictor's files say of its data, read as plain JSON. This needs no GluonTS."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -97,7 +98,14 @@ _SPANS: dict[Span, tuple[str, ...]] = {
 
 def _calendar_name(time_feature: Any) -> str:
     name = short_name(time_feature)
-    return str(time_feature["kwargs"]["freq"]) if name == "FourierDateFeatures" else name
+    if name == "FourierDateFeatures":
+        return str(time_feature["kwargs"]["freq"])
+    return function_name(name)
+
+
+def function_name(time_feature: str) -> str:
+    """Before GluonTS 0.11, `day_of_week` was the class `DayOfWeek`."""
+    return re.sub("(?<=.)(?=[A-Z])", "_", time_feature).lower()
 
 
 class _Fields(dict[str, list[Feature]]):

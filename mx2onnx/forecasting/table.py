@@ -58,10 +58,13 @@ def from_frame(frame: Any, roles: Mapping[str, Sequence[str]]) -> Table:
 
 
 def read_table(path: Path, roles: Mapping[str, Sequence[str]], encoding: str | None) -> Table:
+    if path.suffix.lower() in (".ods", ".xls", ".xlsx"):
+        raise InputError(f"{path} is a workbook. Save the sheet as CSV.")
     lines = (f"{line}\n" for line in read_lines(path, encoding))
     top = list(itertools.islice(lines, _TITLE_LINES))
     skipped, separator, header = _find_header(path, top, roles)
-    reader = csv.reader(itertools.chain(top[skipped:], lines), delimiter=separator, strict=True)
+    below = itertools.chain(top[skipped:], lines)
+    reader = csv.reader(below, delimiter=separator, skipinitialspace=True, strict=True)
     rows: dict[int, list[str]] = {}
     try:
         for row in reader:

@@ -18,7 +18,7 @@ from gluonts.transform import feature, sampler, split
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
-from mx2onnx.forecasting.recipe import flattened, short_name
+from mx2onnx.forecasting.recipe import flattened, function_name, short_name
 
 Entry: TypeAlias = dict[str, Any]
 
@@ -85,8 +85,11 @@ def _find(path: str) -> Any:
     package = ".".join(module.split(".")[:2])
     if package == "gluonts.transform" and name in _TRANSFORMS.split():
         return next(vars(home)[name] for home in _HOMES if name in vars(home))
-    if package == "gluonts.time_feature" and name.removesuffix("_index") in _TIME_FEATURES.split():
-        return getattr(gluonts.time_feature, name)
+    is_time_feature = function_name(name).removesuffix("_index") in _TIME_FEATURES.split()
+    if package == "gluonts.time_feature" and is_time_feature:
+        function = getattr(gluonts.time_feature, function_name(name))
+        # The classes of 0.6 counted otherwise. They take an argument, and so fail here.
+        return function if name.islower() else lambda: function
     if package in ("gluonts.mx", "gluonts.model") and name in _BESIDE_MXNET:
         return _BESIDE_MXNET[name]()
     if module == "numpy" and name in _DTYPES:
@@ -143,10 +146,11 @@ def _dtype(name: str) -> np.dtype[Any]:
 
 
 _CALENDAR_FIELDS = "month day hour minute weekofyear weekday dayofweek dayofyear daysinmonth"
-# The last two share their files with estimators, so GluonTS cannot load them without MXNet.
 _BESIDE_MXNET: dict[str, Callable[[], Any]] = {
     "BroadcastTo": lambda: _model_file("tft").BroadcastTo,
     "ForkingSequenceSplitter": lambda: _model_file("seq2seq").ForkingSequenceSplitter,
+    "TFTInstanceSplitter": lambda: split.TFTInstanceSplitter,  # Its place in earlier versions.
+    # These share their files with estimators, so GluonTS cannot load them without MXNet.
     "FourierDateFeatures": lambda: _fourier,
     "QuantizeScaled": lambda: _quantizer,
 }

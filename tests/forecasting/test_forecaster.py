@@ -211,9 +211,10 @@ def test_without_the_extra_the_message_names_it(bundle_of, monkeypatch):
 
 def test_the_steps_that_gluonts_keeps_with_its_estimators_need_no_mxnet(bundle_of, series):
     fourier = step("FourierDateFeatures", "gluonts.mx.model.deepvar._estimator", freq="dayofweek")
+    as_a_class = step("DayOfWeek", "gluonts.time_feature._base")  # As before GluonTS 0.11.
     fields = {"start_field": "start", "target_field": "target", "output_field": "time"}
     steps = [
-        step("AddTimeFeatures", time_features=[fourier], pred_length=2, **fields),
+        step("AddTimeFeatures", time_features=[fourier, as_a_class], pred_length=2, **fields),
         step("BroadcastTo", "gluonts.mx.model.tft._transform", field="time", ext_length=2),
     ]
     code = "import sys; sys.modules['mxnet'] = None; from mx2onnx.cli import main; main()"

@@ -117,6 +117,7 @@ def test_any_text_is_read_or_refused(read, text):
     ("text", "message"),
     [
         (dated("01/01/2021", "02/01/2021"), r"line 3 .*02/01/2021 is ambiguous.*'%d/%m/%Y'"),
+        (dated("19/01/01", "20/01/01", "21/01/01"), "line 2 .*ambiguous"),
         (dated("13/01/2021", "01/14/2021"), r"line 3 .*not a date like the others"),
         (dated("2021-13-01", "2021-14-01"), r"line 2 .*not a date"),
         (dated("1 March", "2 March"), r"line 2 .*not a date"),
@@ -145,6 +146,14 @@ def test_any_text_is_read_or_refused(read, text):
 def test_what_cannot_be_read_for_sure_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.filterwarnings("ignore::mx2onnx.Mx2onnxWarning")
+@pytest.mark.parametrize(("freq", "count"), [("D", 160), ("D", 800), ("B", 160), ("h", 1500)])
+def test_a_year_of_two_digits_is_not_taken_for_the_day(read, freq, count):
+    dates = pd.date_range("2021-03-01", periods=count, freq=freq)
+    (series,) = read(dated(*dates.strftime("%d/%m/%y %H:%M")))
+    assert list(series.dates) == list(dates)
 
 
 def test_a_point_is_the_decimal_mark_where_commas_separate(read):

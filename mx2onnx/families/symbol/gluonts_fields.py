@@ -28,7 +28,8 @@ def field_shapes(transform: Any) -> dict[str, Shape]:
             fields.update({new: fields[old] for old, new in given["mapping"].items()})
         elif made := _made(kind, given, fields):
             fields.update(made)
-    sizes = (size for shape in fields.values() for size in shape)
+    # Yearly series have no time features.
+    sizes = (size for shape in fields.values() if shape != [0] for size in shape)
     if not all(isinstance(size, str) or (type(size) is int and size > 0) for size in sizes):
         raise ValueError("a length is not a whole number")
     return dict(fields)
