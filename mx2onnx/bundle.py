@@ -57,7 +57,7 @@ class RowAxes(BaseModel, frozen=True):
 
     inputs: dict[str, NonNegativeInt] = {}
     outputs: dict[str, NonNegativeInt] = {}
-    size: PositiveInt | None = None  # The rows that the graph must get at once, if that is fixed.
+    size: PositiveInt | None = None  # The number of rows, if it was shown for that number alone.
 
 
 class Piece(BaseModel):

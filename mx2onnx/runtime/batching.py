@@ -15,7 +15,6 @@ from mx2onnx.errors import InputError
 from mx2onnx.progress import track
 from mx2onnx.runtime.dataset import Batch, Data
 from mx2onnx.runtime.feeds import writing_arrays
-from mx2onnx.runtime.image_data import ImageData
 from mx2onnx.runtime.independence import Run
 
 FILES = "files"
@@ -65,8 +64,6 @@ def run_batches(run: Run, data: Data, batch_size: int) -> Iterator[Result]:
         try:
             outputs = run(batch.inputs)
         except InputError as error:
-            if isinstance(data, ImageData):
-                data.require_size(run, done)
             raise InputError(f"at {_row_name(data, done)}, {error}") from None
         yield Result(done, batch, outputs)
         done += batch.rows

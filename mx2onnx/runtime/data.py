@@ -62,12 +62,12 @@ class ArrayData(Data):
         return True
 
     def _split(self) -> Split | None:
-        axes = self._shown(self._sample)
-        if axes is None or not axes.inputs:
-            # A graph that takes one row has none to mix it with.
-            ones = {spec.name: 0 for spec in self.specs if spec.shape[:1] == [1]}
-            axes = RowAxes(inputs=ones if self.specs and self.specs[0].name in ones else {})
-        return Split(self._with_size(axes)) if self._count(axes.inputs) else None
+        if (axes := self._row_axes(self._sample)) and axes.inputs:
+            return Split(axes) if self._count(axes.inputs) else None
+        # A graph that takes one row has none to mix it with.
+        ones = {spec.name: 0 for spec in self.specs if spec.shape[:1] == [1]}
+        is_stack = self._count(ones) > 1 and self.specs[0].name in ones
+        return Split(RowAxes(inputs=ones, size=1)) if is_stack else None
 
     def _count(self, axes: Mapping[str, int]) -> int:
         """0 if the arrays do not fit, which running them will say."""

@@ -90,13 +90,17 @@ class Data(ABC):
     @abstractmethod
     def _row(self, index: int) -> dict[str, Array]: ...
 
-    def _with_size(self, axes: RowAxes) -> RowAxes:
+    def _row_axes(self, sample: Sampler) -> RowAxes | None:
+        """What was shown at one size alone holds only for inputs that are fixed at that."""
+        axes = self._shown(sample)
+        if axes is None or axes.size not in (None, self._fixed_size(axes.inputs)):
+            return None
+        return axes.model_copy(update={"size": self._fixed_size(axes.inputs)})
+
+    def _fixed_size(self, axes: Mapping[str, int]) -> int | None:
         """An export, or a verification, may have fixed a size that was free."""
-        sizes = (
-            spec.shape[axes.inputs[spec.name]] for spec in self.specs if spec.name in axes.inputs
-        )
-        size = next((size for size in sizes if isinstance(size, int)), axes.size)
-        return axes.model_copy(update={"size": size})
+        sizes = (spec.shape[axes[spec.name]] for spec in self.specs if spec.name in axes)
+        return next((size for size in sizes if isinstance(size, int)), None)
 
 
 def spread(count: int, most: int) -> list[int]:

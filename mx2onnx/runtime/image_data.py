@@ -15,12 +15,12 @@ from mx2onnx.progress import track
 from mx2onnx.runtime.dataset import Data, Shown, Split, joined, spread
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.runtime.framing import Placement
+from mx2onnx.runtime.image_sizes import require_image_size
 from mx2onnx.runtime.independence import Run
 from mx2onnx.runtime.pixels import MAX_OWN_PIXELS, ImageInput
 
 MOST_AT_ONCE = 256  # Of images that affect each other's outputs.
 _PROBED = 3
-_USUAL_SIDES = (224, 299, 227, 112, 28, 32, 64, 96, 100, 128, 256, 300, 416, 512)
 
 
 class ImageData(Data):
@@ -77,40 +77,23 @@ class ImageData(Data):
             raise InputError("the images differ in size. Make one batch of them with `size=`.")
         return fit_inputs(self.specs, joined(rows, self._axes))
 
-    def require_size(self, run: Run, index: int = 0) -> None:
-        """Refuse an image's size, if the graph fails at that and runs at another."""
-        image = self._target.image
-        if image.is_fixed:
-            return
-        self._row(index)
-        frame = self._placements[index].frame
-
-        def runs(sides: tuple[int, int]) -> bool:
-            try:
-                run({self._spec.name: image.blank(sides)})
-            except InputError:
-                return False
-            return True
-
-        if runs(frame):
-            return
-        sides = (image.keeping_fixed((side, side)) for side in _USUAL_SIDES)
-        working = next(filter(runs, sides), None)
-        known = ". It does run at {} by {}".format(*working) if working else ""
-        raise InputError(
-            f"the model cannot take {self._names[index]} at a height of {frame[0]} and a width of "
-            f"{frame[1]}{known}. Give the size that it was trained at with `size=`."
-        )
+    def require_size(self, run: Run) -> None:
+        """Try the first image's, for a command that would fail deep in its work."""
+        first = self._row(0)
+        try:
+            require_image_size(self.specs, first, run)
+        except InputError as error:
+            raise InputError(f"at {self._names[0]}, {error}") from None
 
     def _split(self) -> Split | None:
-        alone = Split(self._with_size(RowAxes(inputs=self._axes)), most=1)
-        if not self._axes or self.count == 1 or alone.axes.size == 1:
+        alone = Split(RowAxes(inputs=self._axes, size=self._fixed_size(self._axes)), most=1)
+        if not self._axes or alone.axes.size == 1:
             return alone
-        shown = self._shown(self._sample)
+        shown = self._row_axes(self._sample)
         if shown is None:
             return alone
         if shown.inputs == self._axes:
-            return Split(self._with_size(shown))
+            return Split(shown)
         if self.count > MOST_AT_ONCE:
             raise InputError(
                 f"this model's images affect each other's outputs, so they run all at once, and "
@@ -119,7 +102,7 @@ class ImageData(Data):
         return None
 
     def _sample(self, axes: Mapping[str, int], size: int | None) -> dict[str, Array] | None:
-        if axes != self._axes:
+        if axes != self._axes or self.count == 1:
             return None
         name = self._spec.name
         rows = [self._row(index)[name] for index in spread(self.count, size or _PROBED)]

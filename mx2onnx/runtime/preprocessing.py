@@ -19,6 +19,7 @@ from mx2onnx.source.recipes import (
     SIGNED,
     Normalization,
     Recipe,
+    recipe_of_export,
     recipe_of_layer,
 )
 
@@ -184,7 +185,7 @@ def _framing(
 def _recipe_of_head(graph: "ir.Graph", name: str, size: Sides | None) -> Recipe | None:
     """A zoo's backbone under another head, or at another size, may be for anything."""
     first = graph.outputs[0]
-    recipe = recipe_of_layer(first.name or "", name)
+    recipe = recipe_of_layer(first.name or "", name) or recipe_of_export(graph.initializers, name)
     if recipe is None or recipe.side is None:
         return recipe
     is_classifier = len(graph.outputs) == 1 and len(first.shape or ()) == 2

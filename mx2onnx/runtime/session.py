@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from mx2onnx.runtime.data import Arrays, piece_data
 from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.draws import has_draws, require_seed
 from mx2onnx.runtime.feeds import fit_inputs
+from mx2onnx.runtime.image_sizes import require_image_size
 from mx2onnx.runtime.layouts import Layouts, for_little_work
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.plans import Plan, PlanStore
@@ -77,7 +79,12 @@ class Session:
         """The outputs in order, for arrays by input name."""
         feeds = fit_inputs(self.inputs, inputs)
         plan = self._layouts.plan_for(count_rows(self.inputs, feeds))
-        return run_in_parts(self._layouts.runner(plan), self._piece, plan, feeds)
+        run = partial(run_in_parts, self._layouts.runner(plan), self._piece, plan)
+        try:
+            return run(feeds)
+        except InputError:
+            require_image_size(self.inputs, feeds, run)
+            raise
 
     def read(
         self,

@@ -1,6 +1,7 @@
 """What Gluon and GluonCV do to a photo before it reaches a model of their zoos."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -65,10 +66,19 @@ _BY_PREFIX = {
     r"yolov3\d": _YOLO,
     r"centernet\d": _CENTER_NET,
 }
+_EXPORTED = re.compile(r"_defaultpreprocess\d+_init_mean")
 
 
 def zoo_recipe(name: str) -> Recipe | None:
     return next(recipe for pattern, recipe in _BY_NAME.items() if re.search(pattern, name.lower()))
+
+
+def recipe_of_export(weights: Iterable[str], model: str) -> Recipe | None:
+    """For a classifier to which GluonCV's `export_block` has added its preprocessing."""
+    recipe = zoo_recipe(model)
+    if recipe is None or recipe.side is None or not any(map(_EXPORTED.match, weights)):
+        return None
+    return replace(recipe, title=f"{recipe.title}, as export_block wrote it", is_named=False)
 
 
 def recipe_of_layer(layer: str, model: str) -> Recipe | None:

@@ -102,6 +102,15 @@ def test_an_exported_block_of_the_zoo_shows_its_recipe(mx, scenes, tmp_path):
     np.testing.assert_allclose(fed(bundle, scenes), photos.asnumpy(), atol=1e-5)
 
 
+def test_a_classifier_from_export_block_is_cropped_and_fed_bytes(mx, saved, scenes, tmp_path):
+    mean = mx.sym.var("_defaultpreprocess0_init_mean", shape=(1, 1, 1, 3))
+    x = mx.sym.broadcast_sub(mx.sym.var("data"), mean).mean(axis=(1, 2))
+    file = saved(x, {"data": (1, 8, 8, 3)}, **{mean.name: [[[[123.675, 116.28, 103.53]]]]})
+    got = fed(mx2onnx.convert(file, tmp_path / "b", inputs=["data[batch,h,w,3]"]), scenes)
+    want = by_gluon(mx, scenes).asnumpy().transpose(0, 2, 3, 1) * IMAGENET["std"] + IMAGENET["mean"]
+    np.testing.assert_allclose(got, want * 255, atol=1e-2)
+
+
 def test_weights_that_contradict_a_zoos_recipe_go_first(mx, scenes, tmp_path):
     def convert(photos):
         small_mobilenet(mx, mx.nd.array(photos)).save_parameters(str(tmp_path / "w.params"))
@@ -237,8 +246,8 @@ def test_a_size_that_the_model_cannot_take_is_named(mx, cli, saved, scenes, tmp_
     flags = {"run": ["--top", 1], "export": ["-o", tmp_path / "a.onnx"]}.get(command, [])
     outcome = cli(command, bundle, "--inputs" if command == "verify" else "--data", scenes, *flags)
     assert outcome.status == 2 and "ONNX" not in outcome.err
-    assert "0.png at a height of 240 and a width of 331. It does run at 28 by 28" in outcome.err
-    assert "--size" in outcome.err
+    assert "0.png, the model cannot take a height of 240 and a width of 331" in outcome.err
+    assert "It does run at 28 by 28" in outcome.err and "--size" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ MIXING = {
     "reversed": lambda sym, x: sym.reverse(x, axis=0),
     "position": lambda sym, x: x + sym.contrib.arange_like(x),
     "total": lambda sym, x: sym.sum(x, axis=0),
+    "pairs": lambda sym, x: sym.reshape(x, (-1, 2, 3)),
     "dilated": dilated,
 }
 
@@ -134,6 +135,15 @@ def test_images_that_affect_each_other_run_together(mx, cli, saved, aged, photos
     scores, files = np.load(tmp_path / "y.npz").values()
     assert "Ran all at once" in outcome.out and len(scores) == len(files) == 21
     np.testing.assert_allclose(scores.sum(0), 1, atol=1e-5)
+
+
+def test_images_that_affect_each_other_are_not_padded(mx, saved, photos, tmp_path):
+    x = mx.sym.softmax(mx.sym.mean(mx.sym.var("data") / 255, axis=(2, 3)), axis=0)
+    file = saved(x, {"data": (4, 3, 8, 8)})
+    session = Session(mx2onnx.convert(file, tmp_path / "b", inputs=["data[4,3,8,8]"]))
+    for given in (photos, photos / "00.png"):
+        with pytest.raises(InputError, match="Give it 4"):
+            session.run_to_file(session.read(given), tmp_path / "y.npz")
 
 
 def test_outputs_that_are_all_alike_show_nothing(mx, saved, tmp_path):

@@ -1,0 +1,38 @@
+"""Saying in the user's terms that a model does not run at an image's size."""
+
+from collections.abc import Mapping, Sequence
+
+from mx2onnx.arrays import Array
+from mx2onnx.bundle import TensorSpec
+from mx2onnx.errors import InputError
+from mx2onnx.runtime.framing import Sides
+from mx2onnx.runtime.independence import Run
+from mx2onnx.runtime.pixels import ImageSpec, layout_of
+
+_USUAL_SIDES = (224, 299, 227, 112, 28, 32, 64, 96, 100, 128, 256, 300, 416, 512)
+
+
+def require_image_size(specs: Sequence[TensorSpec], feeds: Mapping[str, Array], run: Run) -> None:
+    """Refuse the images' size if the graph fails at that, whatever they show."""
+    is_image = len(specs) == 1 and layout_of(specs[0]) not in (None, "NHW")  # That may be a series.
+    if not is_image or (image := ImageSpec.of(specs)).is_fixed:
+        return
+    shape = feeds[image.spec.name].shape
+    height, width = (shape[image.layout.index(side)] for side in "HW")
+
+    def runs(sides: Sides) -> bool:
+        try:
+            run({image.spec.name: image.blank(sides)})
+        except InputError:
+            return False
+        return True
+
+    if runs((height, width)):
+        return
+    usual = dict.fromkeys(image.keeping_fixed((side, side)) for side in _USUAL_SIDES)
+    working = next(filter(runs, usual), None)
+    known = "It does run at {} by {}. ".format(*working) if working else ""
+    raise InputError(
+        f"the model cannot take a height of {height} and a width of {width}. {known}"
+        "Give images the size that it was trained at, with `size=`."
+    ) from None
