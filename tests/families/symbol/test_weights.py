@@ -72,7 +72,9 @@ def test_sparse_weights(mx, tmp_path):
     table = mx.sym.var("table_weight", stype="row_sparse")
     net = mx.sym.Embedding(mx.sym.var("data"), table, input_dim=6, output_dim=2, sparse_grad=True)
     rows = mx.nd.array(np.arange(12).reshape(6, 2) * (np.arange(6) % 2)[:, None])
-    model = save(tmp_path, net, {"arg:table_weight": rows.tostype("row_sparse")})
+    sparse = rows.tostype("row_sparse")
+    sparse.wait_to_read()  # MXNet would write its sizes before it knows them.
+    model = save(tmp_path, net, {"arg:table_weight": sparse})
     verified(model, tmp_path / "out", inputs=["data[n,9]"])
 
 
