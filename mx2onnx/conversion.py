@@ -154,11 +154,12 @@ def _state_images(converted: Converted, found: Found, name: str) -> None:
     converted.stated += settle_pixels(graph, inputs, examples, pixels, found.recipe, name)
     classes = class_count(outputs)
     if options.labels:
-        labels, basis = labels_in(options.labels, outputs), Basis(origin="given")
+        labels, basis = labels_in(options.labels, outputs, len(found.labels)), Basis(origin="given")
     else:
         labels = list(found.labels or (zoo_labels(name, classes) if found.recipe else ()))
         basis = Basis(origin="zoo", detail="the names that the toolkit has for this model")
-    if labels and output_kind(outputs) and classes in (None, len(labels)):
+    has_names = not all(map(str.isdecimal, labels)) or options.labels
+    if has_names and output_kind(outputs) and classes in (None, len(labels)):
         converted.texts[LABELS] = "labels.txt", "".join(f"{label}\n" for label in labels)
         converted.stated.append(Setting(name=LABELS, value=first_few(labels), **dict(basis)))
 

@@ -30,7 +30,7 @@ def class_names(block: Any) -> tuple[str, ...]:
     if not isinstance(names, tuple | list) or not all(isinstance(name, str) for name in names):
         return ()
     lines = tuple(" ".join(name.split()) for name in names)
-    return lines if all(lines) and not all(map(str.isdecimal, lines)) else ()
+    return lines if all(lines) else ()
 
 
 def zoo_labels(name: str, classes: int | None) -> tuple[str, ...]:

@@ -48,13 +48,15 @@ def class_count(outputs: Sequence[TensorSpec]) -> int | None:
     return size if isinstance(size, int) else None
 
 
-def labels_in(path: Path, outputs: Sequence[TensorSpec]) -> list[str]:
-    if output_kind(outputs) in ("boxes", "table"):
-        # Any number of lines will do, so they are only counted here.
-        raw: Any = io.BytesIO(read_whole(path, "a list of labels"))
-        text = open_text(io.BufferedReader(raw), errors="replace")
-        return read_labels(path, sum(bool(line.strip()) for line in text))
-    return read_labels(path, class_count(outputs))
+def labels_in(path: Path, outputs: Sequence[TensorSpec], known: int = 0) -> list[str]:
+    """A detector has as many classes as are `known`, or else as the file has lines."""
+    if output_kind(outputs) not in ("boxes", "table"):
+        return read_labels(path, class_count(outputs))
+    raw: Any = io.BytesIO(read_whole(path, "a list of labels"))
+    lines = sum(bool(line.strip()) for line in open_text(io.BufferedReader(raw), errors="replace"))
+    if not lines:
+        raise InputError(f"{path} has no labels. Give one name a line.")
+    return read_labels(path, known or lines)
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,9 @@ class Predictions:
             raise InputError(f"`top=` must be at least 1, not {top}.")
         if (kind := output_kind(described.outputs)) is None:
             raise _unreadable(f"The outputs are {' '.join(map(str, described.outputs))}")
-        names = labels_in(labels, described.outputs) if labels else []
-        if not labels and (file := bundle.manifest.files.get(LABELS)):
-            names = labels_in(bundle.path(file), described.outputs)
+        file = bundle.manifest.files.get(LABELS)
+        names = labels_in(bundle.path(file), described.outputs) if file else []
+        names = labels_in(labels, described.outputs, len(names)) if labels else names
         has_logits = kind == "classes" and _ends_in_logits(bundle.path(described.file))
         return cls(described.outputs, kind, top, names, has_logits)
 

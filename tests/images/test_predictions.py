@@ -92,6 +92,14 @@ def test_a_detector_gives_boxes_in_the_photos_own_coordinates(mx, cli, convert, 
         assert outcome.out == "box.png\n  0.900  red  [80, 30, 140, 70]\n"
 
 
+@pytest.mark.parametrize(("text", "message"), [("\n", "no labels"), ("none\na\nb\nc", "4 labels")])
+def test_a_detectors_labels_must_fit_its_classes(mx, convert, photo, labels, text, message):
+    session = Session(convert(mx.sym.Group(red_box(mx))))
+    labels.write_text(text)
+    with pytest.raises(InputError, match=message):
+        next(session.predict(photo, labels=labels))
+
+
 def test_boxes_in_fractions_of_the_input_are_scaled_too(mx, convert, photo):
     ids, scores, boxes = red_box(mx)
     bundle = convert(mx.sym.concat(ids, scores, boxes / 100, dim=2), size=100, resize="pad")
