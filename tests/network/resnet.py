@@ -15,7 +15,8 @@ from mx2onnx.gluon.loader import load_mxnet
 from tests.network.trained import renamed
 
 RESNET = "timm/resnet18.a1_in1k"
-PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+NORMALIZATION = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+PIXELS = NORMALIZATION | {"resize": "stretch", "filter": "pillow-bicubic"}  # For the crops.
 INPUT = "data:float32[batch,3,224,224]"
 # scikit-image's samples. It comes with GluonCV, which the Makefile installs here.
 PHOTOS = Path(sys.prefix, "gluoncv", "skimage", "data")

@@ -18,7 +18,7 @@ def test_run_gives_the_top_five_of_gluons_own_pipeline(mx, cli, tmp_path, saved_
     net, vision = resnet.trained_resnet(), mx.gluon.data.vision.transforms
     net.hybridize()
     steps = [vision.Resize(256, keep_ratio=True), vision.CenterCrop(224), vision.ToTensor()]
-    prepare = vision.Compose([*steps, vision.Normalize(**resnet.PIXELS)])
+    prepare = vision.Compose([*steps, vision.Normalize(**resnet.NORMALIZATION)])
     (photos := tmp_path / "photos").mkdir()
     want = {}
     for name in f"{resnet.CALIBRATION_PHOTOS} {resnet.OTHER_PHOTOS}".split():
