@@ -17,7 +17,7 @@ from benchmarks.translation import LENGTH, MULTI30K, Recipes, lead, seeded_model
 from mx2onnx.families.transformer.serving import stored_vocabs
 from mx2onnx.runtime.backend import PRECISIONS
 from mx2onnx.runtime.plans import cpu_name
-from mx2onnx.text.codec import TextCodec
+from mx2onnx.translation.model import TranslationModel
 
 _DEFAULTS = inspect.signature(mx2onnx.shortlist).parameters
 # Target tokens for each source token, and those that are always allowed.
@@ -92,7 +92,7 @@ def multi30k(folder: Path, precisions: list[str]) -> None:
     records = (MULTI30K / "test2016.gluonnlp.jsonl").read_text().splitlines()
     sources = [json.loads(record)["source"] for record in records]
     references = (MULTI30K / "test2016.de").read_text("utf-8").splitlines()
-    codec = TextCodec(bundle, stored_vocabs(bundle)[1], "de", pretokenized=False)
+    codec = TranslationModel.of(bundle).codecs()[1]
     with engines(folder, precisions) as started:
         timings = take_turns(started, sources, mx2onnx.SearchOptions(), rounds=3)
     rows = []

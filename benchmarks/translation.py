@@ -16,10 +16,9 @@ import mx2onnx
 from benchmarks import translators
 from benchmarks.harness import THREADS, Engine, Timing, show, take_turns
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.transformer.serving import stored_vocabs
 from mx2onnx.runtime.backend import PRECISIONS
 from mx2onnx.runtime.plans import cpu_name
-from mx2onnx.text.codec import TextCodec
+from mx2onnx.translation.model import TranslationModel
 from mx2onnx.translation.search import SearchOptions
 
 LENGTH = 25
@@ -168,7 +167,7 @@ def multi30k(folder: Path, *, quick: bool) -> Timings:
     records = (MULTI30K / "test2016.gluonnlp.jsonl").read_text().splitlines()
     sources = [json.loads(record)["source"] for record in records]
     references = (MULTI30K / "test2016.de").read_text("utf-8").splitlines()
-    codec = TextCodec(bundle, stored_vocabs(bundle)[1], "de", pretokenized=False)
+    codec = TranslationModel.of(bundle).codecs()[1]
     params = MULTI30K / "model/model.params"
     slow: Recipes = {
         # It decodes a whole batch until the last sentence ends, and one here takes 200 steps.

@@ -1,4 +1,4 @@
-"""Codes learnt again from segmented Multi30k, against the true ones. `-s` shows the figures."""
+"""Codes learnt again for Multi30k, against the true ones. `-s` shows the figures."""
 
 import warnings
 
@@ -7,8 +7,9 @@ from sacremoses import MosesTokenizer
 
 import mx2onnx
 from mx2onnx.source.bpe import read_bpe_codes
-from mx2onnx.source.vocab import read_vocab
-from mx2onnx.text.subwords import by_bpe_codes, by_longest_match
+from mx2onnx.source.vocab import Vocab, read_vocab
+from mx2onnx.text.recovery import recover_codes
+from mx2onnx.text.subwords import by_bpe_codes
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +41,18 @@ def segmented(segment, words):
     return " ".join(piece for word in words for piece in segment(word))
 
 
-def test_learnt_codes_change_far_fewer_translations(measure, shared, tmp_path):
+def test_codes_learnt_from_segmented_text(measure, shared, tmp_path):
     data, moses = shared / "multi30k", MosesTokenizer("en")
     true = by_bpe_codes(read_bpe_codes(data / "model/bpe.codes"))
     lines = map(moses.tokenize, (data / "train.en").read_text("utf-8").splitlines())
     (tmp_path / "text").write_text("\n".join(segmented(true, line) for line in lines), "utf-8")
     learnt = mx2onnx.learn_bpe(tmp_path / "text", tmp_path / "codes")
-    ours = measure(str(learnt), by_bpe_codes(read_bpe_codes(learnt.path)))
-    plain = measure("longest match", by_longest_match(read_vocab(data / "model/model.vocab")))
-    assert learnt.agreement > 0.99
-    assert ours[0] < plain[0] / 5 and ours[1] < plain[1] / 5
+    _, changed = measure(str(learnt), by_bpe_codes(read_bpe_codes(learnt.path)))
+    assert learnt.agreement > 0.99 and changed <= 30
+
+
+@pytest.mark.parametrize(("order", "most"), [(list, 30), (sorted, 160)])
+def test_codes_learnt_from_the_vocabulary(measure, shared, order, most):
+    vocab = Vocab.of(order(read_vocab(shared / "multi30k/model/model.vocab").pieces), {})
+    _, changed = measure(f"vocabulary, {order.__name__}", by_bpe_codes(recover_codes(vocab)))
+    assert changed <= most

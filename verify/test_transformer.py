@@ -6,6 +6,7 @@ import pytest
 import mx2onnx
 from mx2onnx.families.transformer import zoo
 from mx2onnx.parity.bundle_comparison import BundleComparison
+from mx2onnx.parity.raw_text import compare_raw_text
 from tests.faults import FAULTS, edited
 from tests.transformers import UNEQUAL, save_transformer
 
@@ -40,6 +41,11 @@ def test_piece_agrees_with_mxnet_in_the_declared_order_only(request, model, piec
     report = request.getfixturevalue(model).piece(piece)
     assert (report.verdict, report.problems) == ("ok", [])
     assert report.orders_refuted == math.factorial(TRACED.get(piece, 1)) - 1
+
+
+def test_raw_text_agrees_with_gluonnlp_at_full_size(full_size):
+    report = compare_raw_text(full_size.bundle, full_size.reference, "cpu")
+    assert (report.verdict, report.problems) == ("ok", [])
 
 
 def test_float_ids_are_tried_with_fractions(unequal_widths):

@@ -42,6 +42,9 @@ def translate(
     src_lang: SourceLanguage = None,
     tgt_lang: TargetLanguage = None,
     pretokenized: Pretokenized = False,
+    split: Annotated[
+        bool, typer.Option(help="Translate a line of raw text sentence by sentence.")
+    ] = True,
     encoding: Encoding = None,
     precision: Precision = "float32",
     threads: Threads = None,
@@ -107,7 +110,9 @@ def translate(
     live = not is_file and not (source is None and sys.stdin.seekable() and not sys.stdin.isatty())
     results: Iterable[mx2onnx.Translation]
     starts = read_lines(prefixes, encoding) if prefixes else None
-    results = translator.stream(lines, options, batch_size=batch_size, live=live, prefixes=starts)
+    results = translator.stream(
+        lines, options, batch_size=batch_size, live=live, prefixes=starts, split=split
+    )
     if is_file and (output is not None or not sys.stdout.isatty()):
         results = progress.track(results, "line", total)
     write_lines(output, (_json(each) if as_json or n_best > 1 else each.text for each in results))

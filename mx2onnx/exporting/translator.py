@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from mx2onnx.bundle import Bundle, Languages, PathArg
+from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError, argument
 from mx2onnx.exporting.report import Export
 from mx2onnx.exporting.saving import keep_if_right
@@ -13,9 +13,10 @@ from mx2onnx.families.catalog import find_family
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import set_opset
 from mx2onnx.runtime.backend import PRECISIONS, require_choice
+from mx2onnx.settings import shown
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.staging import require_room, staged
-from mx2onnx.text.codec import stored_codes
+from mx2onnx.text.stored import moses_codecs, stored_codes
 from mx2onnx.translation.graphs.search import step_limits, translator_graph
 from mx2onnx.translation.model import TRANSLATOR, TranslationModel
 from mx2onnx.translation.rules import SearchOptions
@@ -95,8 +96,12 @@ def _texts(model: TranslationModel) -> dict[str, str]:
     vocabs = {"source": model.source_vocab, "target": model.target_vocab}
     vocabs |= {f"factor{number}": each for number, each in enumerate(model.factor_vocabs, 1)}
     texts = {f"{side}.vocab.json": vocab.to_json() for side, vocab in vocabs.items()}
-    codes = stored_codes(model.bundle)
-    return texts | ({_CODES: read_bpe_codes(codes)} if codes else {})
+    if model.takes_tokens:
+        path = stored_codes(model.bundle)
+        codes = read_bpe_codes(path) if path else None
+    else:
+        codes = moses_codecs(model.bundle, model.source_vocab, model.target_vocab)[0].codes()
+    return texts | ({_CODES: codes} if codes else {})
 
 
 def _facts(model: TranslationModel, options: SearchOptions) -> dict[str, str]:
@@ -110,8 +115,10 @@ def _facts(model: TranslationModel, options: SearchOptions) -> dict[str, str]:
         "tokenizer": "none" if model.takes_tokens else "moses",
     }
     if not model.takes_tokens:
-        languages = model.bundle.manifest.languages or Languages()
-        facts |= {"src_lang": languages.source, "tgt_lang": languages.target}
+        source, target = moses_codecs(model.bundle, model.source_vocab, model.target_vocab)
+        facts |= {name: shown(value) for name, value in source.habits}
+        if not source.refusal:
+            facts |= {"src_lang": source.language, "tgt_lang": target.language}
     if caveat := model.bundle.manifest.caveat:
         facts["caveat"] = caveat
     return {name: str(value) for name, value in facts.items()}

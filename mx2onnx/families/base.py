@@ -101,7 +101,7 @@ class TextAnswer:
     """What one raw line became, at each stage that can go wrong."""
 
     read: list[Any]  # The ids that the model was given.
-    chosen: list[int]  # What it picked: ids, classes or places. Rounding can turn a tie here.
+    chosen: list[Any]  # What it picked: tokens, classes or places. Rounding can turn a tie here.
     score: float  # Of that choice.
     text: str  # The choice in words.
 

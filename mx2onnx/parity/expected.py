@@ -1,4 +1,4 @@
-"""Checking a translator against the user's old system, which shares none of our assumptions."""
+"""Checking a translator against the user's old system, which shares none of our settings."""
 
 from pathlib import Path
 
@@ -30,23 +30,24 @@ def compare_translations(
             f"{source} has {len(lines):,} lines and {target} has {len(expected):,}. "
             "`expect=` needs some sentences, and one translation for each."
         )
-    results = translator.translate(lines, beam, alpha=alpha)
-    rows = enumerate(zip(lines, results, expected, strict=True), 1)
-    compared = {
-        f"line {n}": (got.text, want) for n, (line, got, want) in rows if plain(line + want)
-    }
+    results = [each.text for each in translator.translate(lines, beam, alpha=alpha)]
+    compared = [index for index, line in enumerate(lines) if plain(line + expected[index])]
+    others = [index for index in compared if plain(results[index]) != plain(expected[index])]
+    # The old system may have taken a paragraph whole.
+    whole = translator.translate([lines[i] for i in others], beam, alpha=alpha, split=False)
     differing = [
-        f"{case}: {got!r}, expected {want!r}"
-        for case, (got, want) in compared.items()
-        if plain(got) != plain(want)
+        f"line {index + 1}: {results[index]!r}, expected {expected[index]!r}"
+        for index, result in zip(others, whole, strict=True)
+        if plain(result.text) != plain(expected[index])
     ]
     share = len(differing) / len(compared)
-    report = PieceReport(
-        NAME, list(compared), Difference(share, MAX_OTHER_TRANSLATIONS), "all lines"
-    )
+    cases = [f"line {index + 1}" for index in compared]
+    report = PieceReport(NAME, cases, Difference(share, MAX_OTHER_TRANSLATIONS), "all lines")
     if share > MAX_OTHER_TRANSLATIONS:
-        assumed = "`heads=`, `scaled=False` and " if translator.bundle.manifest.assumptions else ""
-        advice = f"Check {assumed}the BPE codes, and here `beam=` and `alpha=`."
+        stated = (
+            "`heads=`, `scaled=` and " if "scaled" in translator.bundle.manifest.settings else ""
+        )
+        advice = f"Check {stated}the BPE codes, and here `beam=` and `alpha=`."
         report.problems = [
             f"{len(differing):,} of {len(compared):,} lines differ. {advice}",
             *differing,

@@ -2,10 +2,10 @@
 
 import ast
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,6 +18,17 @@ _EXPECTED = "the log of a GluonNLP training script"
 _NAMESPACE = re.compile(r"\bNamespace\(.*")
 _LONGEST_LINE = 100_000
 _Value = TypeVar("_Value")
+
+
+class Shown(NamedTuple):
+    """What the weights show of one argument."""
+
+    words: str
+    allows: Callable[[object], bool]
+
+    @classmethod
+    def exactly(cls, value: object) -> "Shown":
+        return cls(str(value), lambda logged: logged == value)
 
 
 @dataclass(frozen=True)
@@ -45,14 +56,14 @@ class TrainingLog:
     def claim(self, argument: str, kind: Any) -> Claim:
         return Claim(self.value(argument, kind), "config", self.path.name)
 
-    def fitting(self, shapes: Mapping[str, object], weights: object) -> "TrainingLog":
-        """The runs whose arguments agree with `shapes`, which are what the weights show."""
+    def fitting(self, shown: Mapping[str, Shown], weights: object) -> "TrainingLog":
+        """The runs whose arguments the weights allow."""
 
         def conflicts(run: Mapping[str, Any]) -> list[str]:
             return [
-                f"{argument} is {run[argument]!r:.60} in the log, and {value} in the weights"
-                for argument, value in shapes.items()
-                if run.get(argument) not in (None, value)
+                f"{argument} is {run[argument]!r:.60} in the log, and {each.words} in the weights"
+                for argument, each in shown.items()
+                if run.get(argument) is not None and not each.allows(run[argument])
             ]
 
         if not (runs := [run for run in self.runs if not conflicts(run)]):

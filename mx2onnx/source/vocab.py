@@ -1,5 +1,6 @@
 """GluonNLP's vocabularies, in every layout that `Vocab.to_json` has written."""
 
+import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,18 @@ class Vocab:
 
     def __len__(self) -> int:
         return len(self.tokens)
+
+    @functools.cached_property
+    def pieces(self) -> list[str]:
+        """The tokens that came from text, in order."""
+        special = set(self.special.values())
+        return [token for token in self.tokens if token not in special]
+
+    @property
+    def is_by_frequency(self) -> bool:
+        """GluonNLP sorts by frequency, and then by spelling. Its zoo's translator has no counts."""
+        first = self.pieces[:200]
+        return first != sorted(first)
 
     def special_id(self, role: str) -> int | None:
         """The id of "unknown", "padding", "bos" or "eos", if the vocabulary has that token."""

@@ -3,37 +3,37 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from mx2onnx.bundle import Bundle
-from mx2onnx.errors import InputError, warn
-from mx2onnx.source.bpe import read_bpe_codes
+from mx2onnx.errors import InputError
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text import subwords
-from mx2onnx.text.tokens import FactorError
+from mx2onnx.text.habits import PLAIN_QUOTES, Habits
+from mx2onnx.text.sentences import split_sentences
 from mx2onnx.text.unknown import UnknownTokens
 
-_MOSES_ESCAPES = ("&quot;", "&apos;", "&amp;", "&lt;", "&gt;", "&#124;", "&#91;", "&#93;")
-# Typographic quotes become plain ones. Byte order marks, soft hyphens and zero-width spaces go.
-_PLAIN = str.maketrans(
-    dict.fromkeys("\u2018\u2019\u201a\u201b", "'")
-    | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
-    | dict.fromkeys("\ufeff\u00ad\u200b", "")
-)
+_INVISIBLE = dict.fromkeys("\ufeff\u00ad\u200b", "")  # Byte order mark, soft hyphen, zero width.
 _SENTENCE_END = re.compile(r"[.!?\u2026\u3002]+")
 
 
-def plain(line: str) -> str:
+def plain(line: str, kept_quotes: str = "") -> str:
     """The line with composed accents, plain quotes and single spaces."""
-    return " ".join(unicodedata.normalize("NFC", line.translate(_PLAIN)).split())
+    return " ".join(unicodedata.normalize("NFC", line.translate(_spelling(kept_quotes))).split())
+
+
+@functools.cache
+def _spelling(kept_quotes: str) -> dict[int, str]:
+    quotes = {quote: spelt for quote, spelt in PLAIN_QUOTES.items() if quote not in kept_quotes}
+    return str.maketrans(quotes | _INVISIBLE)
 
 
 class Codec(Protocol):
     """One side of a translator."""
 
     vocab: Vocab
+
+    def sentences(self, line: str) -> list[str]: ...
 
     def tokens(self, line: str) -> list[str]: ...
 
@@ -49,42 +49,24 @@ def line_tokens(
 ) -> list[str]:
     try:
         tokens = codec.tokens(line)
-    except FactorError as error:
+    except subwords.LineError as error:
         raise InputError(f"line {number}: {error}") from None
     if unknown:
         unknown.add(number, codec.count_unknown(tokens))
     return tokens
 
 
-def stored_codes(bundle: Bundle) -> Path | None:
-    file = bundle.manifest.files.get("bpe")
-    return bundle.path(file) if file else None
+class PretokenizedCodec:
+    """A line is the vocabulary's own tokens, with spaces between them."""
 
-
-class TextCodec:
-    """With `pretokenized`, a line is just its tokens. `bpe` replaces the bundle's codes."""
-
-    def __init__(
-        self,
-        bundle: Bundle,
-        vocab: Vocab,
-        lang: str,
-        *,
-        pretokenized: bool,
-        bpe: Path | None = None,
-    ) -> None:
+    def __init__(self, vocab: Vocab) -> None:
         self.vocab = vocab
-        self._bundle = bundle
-        self._lang = lang
-        self._bpe = bpe
-        self._pretokenized = pretokenized
-        self._escape = any(token in vocab.ids for token in _MOSES_ESCAPES)
+
+    def sentences(self, line: str) -> list[str]:
+        return [line]
 
     def tokens(self, line: str) -> list[str]:
-        if self._pretokenized:
-            return line.replace("\ufeff", "").split()
-        words = self._tokenizer.tokenize(plain(line), escape=self._escape)
-        return [piece for word in words for piece in self._segment(word)]
+        return line.replace("\ufeff", "").split()
 
     def ids(self, tokens: Sequence[str]) -> list[int]:
         unknown = self.vocab.special_id("unknown")
@@ -98,37 +80,60 @@ class TextCodec:
         return sum(token not in self.vocab.ids for token in tokens)
 
     def text(self, ids: Sequence[int]) -> str:
-        pieces = [self.vocab.tokens[index] for index in ids]
-        if self._pretokenized:
-            return " ".join(" ".join(pieces).split())
-        return str(self._detokenizer.detokenize(subwords.join(pieces)))
+        return " ".join(" ".join(self.vocab.tokens[index] for index in ids).split())
 
-    # Made on first use: they are slow to load, and translating ids needs none of them.
+
+class MosesCodec(PretokenizedCodec):
+    """Raw text. Ids can be spelt out even if there is a `refusal` to read any."""
+
+    def __init__(
+        self,
+        vocab: Vocab,
+        language: str,
+        habits: Habits,
+        codes: Callable[[], str | None],
+        refusal: str | None = None,
+    ) -> None:
+        super().__init__(vocab)
+        self.language, self.habits, self.codes, self.refusal = language, habits, codes, refusal
+
+    def sentences(self, line: str) -> list[str]:
+        return split_sentences(line, self.language)
+
+    def tokens(self, line: str) -> list[str]:
+        if self.refusal:
+            raise InputError(self.refusal)
+        habits = self.habits
+        words = self._tokenizer.tokenize(
+            plain(line, habits.kept_quotes),
+            aggressive_dash_splits=habits.split_hyphens,
+            escape=habits.escape,
+        )
+        # Case goes last, as in Moses' own recipe: its rules for full stops look at capitals.
+        words = map(str.lower, words) if habits.lowercase else words
+        return [piece for word in words for piece in self._segment(word)]
+
+    def text(self, ids: Sequence[int]) -> str:
+        words = subwords.join([self.vocab.tokens[index] for index in ids])
+        return str(self._detokenizer.detokenize(words))
+
+    # Made on first use: they are slow to load, and translating ids needs only the detokeniser.
 
     @functools.cached_property
     def _tokenizer(self) -> Any:
         from sacremoses import MosesTokenizer
 
-        return MosesTokenizer(self._lang)
+        return MosesTokenizer(self.language)
 
     @functools.cached_property
     def _detokenizer(self) -> Any:
         from sacremoses import MosesDetokenizer
 
-        return MosesDetokenizer(self._lang)
+        return MosesDetokenizer(self.language)
 
     @functools.cached_property
     def _segment(self) -> subwords.Segmenter:
-        if codes := self._bpe or stored_codes(self._bundle):
-            return subwords.by_bpe_codes(read_bpe_codes(codes))
-        if not any(token.endswith(subwords.JOINER) for token in self.vocab.tokens):
-            return lambda word: [word]
-        warn(
-            "The bundle has no BPE codes, so words are segmented by longest match against the "
-            "vocabulary, which can differ from training. Give the codes to `convert` as `bpe=`. "
-            "To learn them again from segmented text: `learn_bpe('TEXT', output='bpe.codes')`."
-        )
-        return subwords.by_longest_match(self.vocab)
+        return subwords.by_bpe_codes(codes) if (codes := self.codes()) else lambda word: [word]
 
 
 def split_to_fit(tokens: Sequence[str], limit: int) -> list[Sequence[str]]:

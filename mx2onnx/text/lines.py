@@ -20,7 +20,7 @@ _Line = TypeVar("_Line")
 
 
 def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
-    """The lines of a file or of standard input, without their ends. Only a newline ends one."""
+    """The lines of a file or of standard input, without their ends. Only LF and CR end one."""
     name = path or "standard input"
     advice = "Name its encoding with `encoding=`, such as cp1252 or utf-16-le."
     try:
@@ -31,12 +31,12 @@ def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
                     raise InputError(
                         f"{name} has NUL characters, so it is not plain text. {advice}"
                     )
-                if len(line.removesuffix("\n").removesuffix("\r")) > MAX_LINE:
+                if len(line.removesuffix("\n")) > MAX_LINE:
                     raise InputError(
                         f"line {number} of {name} is longer than the limit of {MAX_LINE:,} "
                         "characters. Put each sentence on its own line, ended by a newline."
                     )
-                yield line.rstrip("\r\n")
+                yield line.removesuffix("\n")
     except LookupError:
         raise InputError(f"`encoding={encoding!r}` is unknown. Try cp1252 or utf-16-le.") from None
     except UnicodeError as error:

@@ -7,12 +7,17 @@ from typing import TypeAlias
 
 from subword_nmt.apply_bpe import BPE
 
-from mx2onnx.source.vocab import Vocab
+from mx2onnx.errors import InputError
 
 JOINER = "@@"
+MAX_WORD = 1000  # Characters. The time to segment a word grows with the square of its length.
 _REMEMBERED_WORDS = 2**16
 
 Segmenter: TypeAlias = Callable[[str], Sequence[str]]
+
+
+class LineError(InputError):
+    """Text that a model cannot be given. The caller knows on which line."""
 
 
 def by_bpe_codes(codes: str) -> Segmenter:
@@ -20,24 +25,13 @@ def by_bpe_codes(codes: str) -> Segmenter:
 
     @functools.lru_cache(_REMEMBERED_WORDS)
     def segment(word: str) -> Sequence[str]:
+        if len(word) > MAX_WORD:
+            raise LineError(
+                f"the word {word[:20]!r}... has {len(word):,} characters, and the limit is "
+                f"{MAX_WORD:,}. Put spaces in it, or leave it out."
+            )
         bpe.cache = {}  # Its own cache grows without bound.
         return tuple(bpe.segment_tokens([word]))
-
-    return segment
-
-
-def by_longest_match(vocab: Vocab) -> Segmenter:
-    """For a vocabulary that comes without its codes. An unknown character is a piece of its own."""
-    longest = max(map(len, vocab.tokens))
-
-    def segment(word: str) -> Sequence[str]:
-        pieces = []
-        while len(word) > 1 and word not in vocab.ids:
-            sizes = range(min(len(word) - 1, longest), 0, -1)
-            size = next((size for size in sizes if word[:size] + JOINER in vocab.ids), 1)
-            pieces.append(word[:size] + JOINER)
-            word = word[size:]
-        return [*pieces, word]
 
     return segment
 

@@ -4,16 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mx2onnx.errors import InputError, plural
+from mx2onnx.errors import plural
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text import subwords
 
 SEPARATOR = "|"
-
-
-class FactorError(InputError):
-    """A token with other factors than the model's. The caller knows on which line."""
 
 
 class TokenCodec:
@@ -24,6 +20,9 @@ class TokenCodec:
         self._vocabs = [vocab, *factors]
         self._segment = subwords.by_bpe_codes(read_bpe_codes(codes)) if codes else None
 
+    def sentences(self, line: str) -> list[str]:
+        return [line]
+
     def tokens(self, line: str) -> list[str]:
         tokens, wanted = line.replace("\ufeff", "").split(), len(self._vocabs) - 1
         for token in tokens if wanted else ():  # Without factors, | is a character like any other.
@@ -32,7 +31,7 @@ class TokenCodec:
                 found = (
                     plural(len(factors), "factor") if len(factors) != wanted else "an empty part"
                 )
-                raise FactorError(
+                raise subwords.LineError(
                     f"{token[:60]!r} has {found}, and the model takes {plural(wanted, 'factor')}. "
                     f"Write each token as word{f'{SEPARATOR}factor' * wanted}."
                 )

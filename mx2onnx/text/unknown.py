@@ -11,7 +11,7 @@ class UnknownTokens:
 
     def add(self, line: int, count: int) -> None:
         self._count += count
-        if count and len(self._first_lines) < 4:
+        if count and len(self._first_lines) < 4 and str(line) not in self._first_lines:
             self._first_lines.append(str(line))
 
     def warn(self) -> None:

@@ -15,6 +15,7 @@ from mx2onnx.settings import Setting
 from mx2onnx.source.files import file_hash
 from mx2onnx.source.params import write_params
 from mx2onnx.staging import require_room, staged
+from mx2onnx.text.languages import given_language
 from mx2onnx.training.tasks.base import Task
 
 STATE = "training"
@@ -82,7 +83,7 @@ def write_result(folder: Path, task: Task, trained: Mapping[str, Array]) -> None
         manifest.format_version, manifest.trained = FORMAT_VERSION, True
         languages = {"src_lang": task.recipe.src_lang, "tgt_lang": task.recipe.tgt_lang}
         manifest.state(
-            Setting(name=name, value=code, origin="given")
+            Setting(name=name, value=given_language(code, name), origin="given")
             for name, code in languages.items()
             if code
         )

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import Bundle, Languages
+from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError
 from mx2onnx.families.catalog import family_of
 from mx2onnx.source.vocab import Vocab
-from mx2onnx.text.codec import Codec, TextCodec, split_to_fit, stored_codes
+from mx2onnx.text.codec import Codec, PretokenizedCodec, split_to_fit
+from mx2onnx.text.stored import moses_codecs, stored_codes
 from mx2onnx.text.tokens import TokenCodec, split_evenly
 from mx2onnx.translation.rules import SearchRules
 
@@ -110,12 +111,9 @@ class TranslationModel:
                 )
             codes = None if pretokenized else bpe or stored_codes(bundle)
             return TokenCodec(source, self.factor_vocabs, codes), TokenCodec(target, (), codes)
-        stored = bundle.manifest.languages or Languages()
-        src_lang, tgt_lang = src_lang or stored.source or "en", tgt_lang or stored.target or "de"
-        return (
-            TextCodec(bundle, source, src_lang, pretokenized=pretokenized, bpe=bpe),
-            TextCodec(bundle, target, tgt_lang, pretokenized=pretokenized, bpe=bpe),
-        )
+        if pretokenized:
+            return PretokenizedCodec(source), PretokenizedCodec(target)
+        return moses_codecs(bundle, source, target, src_lang, tgt_lang, bpe)
 
     def sources(self, codec: Codec, tokens: list[str]) -> list[Source]:
         """The ids of one line, in as many parts as the model needs."""

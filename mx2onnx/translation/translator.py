@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from mx2onnx.errors import InputError, warn
 from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.text.codec import line_tokens
 from mx2onnx.text.lines import as_they_arrive, in_pairs
+from mx2onnx.text.sentences import join_sentences
 from mx2onnx.text.unknown import UnknownTokens
 from mx2onnx.translation.batches import Batch, in_batches, search_all
 from mx2onnx.translation.constraints import Constraints
@@ -42,6 +43,11 @@ class Translation:
     def alternatives(self) -> list["Translation"]:
         """This and its runners-up, best first: `n_best` in all, if there are so many."""
         return [self, *self.runners_up]
+
+
+class _Sentence(NamedTuple):
+    parts: list[Source]  # Several if it is too long for the model, and none if it is empty.
+    prefix: list[int]
 
 
 class Translator:
@@ -115,9 +121,11 @@ class Translator:
         prefixes: Iterable[str] | None = None,
         no_repeat_ngram: int = 0,
         no_unk: bool = False,
+        split: bool = True,
     ) -> list[Translation]:
         """One result for each line. An empty line gives an empty result.
 
+        Raw text is translated sentence by sentence, unless `split` is False.
         What is None is the model's own: the default of the toolkit that trained it.
         `prefixes` has the words that each translation starts with, or "" for none.
         """
@@ -130,7 +138,8 @@ class Translator:
             no_repeat_ngram=no_repeat_ngram,
             no_unk=no_unk,
         )
-        return list(self.stream(lines, options, batch_size=batch_size, prefixes=prefixes))
+        found = self.stream(lines, options, batch_size=batch_size, prefixes=prefixes, split=split)
+        return list(found)
 
     def stream(
         self,
@@ -141,6 +150,7 @@ class Translator:
         window: int = 1024,
         live: bool = False,
         prefixes: Iterable[str] | None = None,
+        split: bool = True,
     ) -> Iterator[Translation]:
         """Translate in order, reading `window` lines ahead to sort them by length.
 
@@ -156,6 +166,7 @@ class Translator:
             as_they_arrive(numbered, window) if live else chunks,
             self._model.rules.complete(options or SearchOptions()),
             batch_size,
+            split,
         )
 
     def translate_ids(
@@ -191,7 +202,7 @@ class Translator:
             starts.append(self._prefix(f"source {number}", prefix, checked[-1:], options))
         found = self._search(checked, starts, options, batch_size)
         return [
-            self._result(f"Source {number}", [best], options)
+            self._result(f"Source {number}", [[best]], options)
             for number, best in enumerate(found, 1)
         ]
 
@@ -261,24 +272,49 @@ class Translator:
         chunks: Iterable[list[tuple[int, tuple[str, ...]]]],
         options: SearchOptions,
         batch_size: int | None,
+        split: bool,
     ) -> Iterator[Translation]:
-        unknown, in_prefixes = UnknownTokens(), UnknownTokens("the prefixes")
+        unknown = UnknownTokens(), UnknownTokens("the prefixes")
         for chunk in chunks:
-            lines, sources, starts = [], [], []
-            for number, (line, text) in chunk:
-                parts, prefix = self._sources(number, line, unknown), []
-                if text:
-                    ids = self._target.ids(line_tokens(self._target, number, text, in_prefixes))
-                    prefix = self._prefix(f"line {number}", ids, parts, options)
-                lines.append((number, len(parts), prefix))
-                sources += parts
-                starts += [[] if index else prefix for index in range(len(parts))]
+            lines = {
+                number: self._sentences(number, line, prefix, options, split, unknown)
+                for number, (line, prefix) in chunk
+            }
+            sentences = [sentence for line in lines.values() for sentence in line]
+            sources = [part for each in sentences for part in each.parts]
+            starts = [
+                [] if n else each.prefix for each in sentences for n in range(len(each.parts))
+            ]
             found = iter(self._search(sources, starts, options, batch_size))
-            for number, count, prefix in lines:
-                best = list(itertools.islice(found, count)) or [Hypothesis(prefix, 0.0, False)]
+            for number, line in lines.items():
+                best = [
+                    list(itertools.islice(found, len(parts))) or [Hypothesis(prefix, 0.0, False)]
+                    for parts, prefix in line
+                ]
                 yield self._result(f"Line {number}", best, options)
-        unknown.warn()
-        in_prefixes.warn()
+        for each in unknown:
+            each.warn()
+
+    def _sentences(
+        self,
+        number: int,
+        line: str,
+        prefix: str,
+        options: SearchOptions,
+        split: bool,
+        unknown: Sequence[UnknownTokens],
+    ) -> list[_Sentence]:
+        """Each sentence of the prefix starts the translation of the sentence in its place."""
+        texts = self._source.sentences(line) if split else [line]
+        starts, last = self._target.sentences(prefix) if texts[1:] else [prefix], len(texts) - 1
+        starts[last:] = ["".join(starts[last:])]  # The last takes any that are left over.
+        sentences = []
+        for text, start in itertools.zip_longest(texts, starts, fillvalue=""):
+            parts = self._sources(number, text, unknown[0])
+            tokens = line_tokens(self._target, number, start, unknown[1]) if start else []
+            ids = self._prefix(f"line {number}", self._target.ids(tokens), parts, options)
+            sentences.append(_Sentence(parts, ids))
+        return sentences
 
     def _prefix(
         self, label: str, ids: Sequence[int], parts: Sequence[Source], options: SearchOptions
@@ -304,8 +340,8 @@ class Translator:
         parts = self._model.sources(self._source, line_tokens(self._source, number, line, unknown))
         if len(parts) > 1:
             warn(
-                f"Line {number} has more tokens than the model's {self._model.most_tokens}, "
-                f"so it is translated in {len(parts)} parts."
+                f"Line {number} has more tokens than the model's {self._model.most_tokens} in one "
+                f"stretch, so that is translated in {len(parts)} parts."
             )
         return parts
 
@@ -355,17 +391,23 @@ class Translator:
         )
 
     def _result(
-        self, label: str, parts: Sequence[Hypothesis], options: SearchOptions
+        self, label: str, sentences: Sequence[Sequence[Hypothesis]], options: SearchOptions
     ) -> Translation:
-        """The second best of a line joins the second best of its parts, and so on."""
+        """The second best of a line joins the second best of all its parts, and so on."""
 
-        def joined(parts: Sequence[Hypothesis], *others: Translation) -> Translation:
-            ids = [index for part in parts for index in part.ids]
-            score = self._model.rules.joined_score(parts, options)
-            truncated = any(part.truncated for part in parts)
-            return Translation(self._target.text(ids), ids, score, truncated, others)
+        def joined(rank: int, *others: Translation) -> Translation:
+            chosen = [[(part, *part.runners_up)[rank] for part in parts] for parts in sentences]
+            ids = [[index for part in parts for index in part.ids] for parts in chosen]
+            return Translation(
+                join_sentences(map(self._target.text, ids)),
+                list(itertools.chain(*ids)),
+                sum(self._model.rules.joined_score(parts, options) for parts in chosen),
+                any(part.truncated for parts in chosen for part in parts),
+                others,
+            )
 
-        best = joined(parts, *map(joined, zip(*(part.runners_up for part in parts), strict=False)))
+        runners_up = min(len(part.runners_up) for parts in sentences for part in parts)
+        best = joined(0, *map(joined, range(1, runners_up + 1)))
         if best.truncated:
             warn(f"{label} reached the length limit, so its translation is truncated.")
         return best

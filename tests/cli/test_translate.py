@@ -27,7 +27,8 @@ def test_file_to_file_shows_progress_only_on_a_terminal(
         LINES.encode(),
         LINES.rstrip().encode("utf-8-sig"),
         LINES.replace("\n", "\r\n").encode("utf-16"),
-        LINES.replace(" and ", "\u2028and\r").encode(),
+        LINES.replace(" and ", "\u2028and\x0c").encode(),
+        LINES.replace("\n", "\r").encode(),
     ],
 )
 def test_text_as_people_save_it(cli, demo_bundle, saved):
@@ -56,7 +57,7 @@ def test_input_is_never_overwritten(cli, demo_bundle, tmp_path):
 def test_truncation_and_splitting_are_warned_of(cli, demo_bundle):
     outcome = cli("translate", demo_bundle, "--max-length", 1, stdin=LINES.encode())
     assert "Line 1 reached the length limit" in outcome.err
-    outcome = cli("translate", demo_bundle, stdin=b"ten . " * 200)
+    outcome = cli("translate", demo_bundle, "--no-split", stdin=b"ten . " * 200)
     assert "translated in 200 parts" in outcome.err
     assert outcome.out.count("\n") == 1
 

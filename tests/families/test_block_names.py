@@ -85,7 +85,7 @@ def test_a_language_model_converts_and_verifies(tmp_path):
 
 
 def test_the_training_scripts_average(shared, tmp_path):
-    bundle = mx2onnx.convert(shared / "as-saved/gluonnlp-average", tmp_path, heads=2)
+    bundle = mx2onnx.convert(shared / "as-saved/gluonnlp-average", tmp_path, heads=2, scaled=True)
     settings = Bundle.open(bundle).manifest.settings
     assert settings["share_embed"] and settings["tie_weights"] and mx2onnx.verify(bundle).passed
 

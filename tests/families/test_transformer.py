@@ -51,7 +51,7 @@ def test_unscaled_attention(cli, tmp_path):
     save_transformer(tmp_path, tiny(scaled=False))
     outcome = cli("convert", tmp_path, "--heads", 4, "--no-scaled", "-o", tmp_path / "out")
     assert outcome.status == 0
-    assert "attention is not scaled" in outcome.out
+    assert "scaled: no (given: confirmed by train_transformer.log)" in outcome.out
     assert "PASSED" in outcome.out
 
 

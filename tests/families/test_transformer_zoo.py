@@ -42,7 +42,7 @@ def test_download_then_cache(cli, mirror, stocked, tmp_path):
     outcome = cli("convert", zoo.NAME, "-o", tmp_path / "first")
     assert outcome.status == 0
     assert "Downloading" in outcome.err and "%" not in outcome.err
-    assert "8 attention heads" in outcome.out
+    assert "heads: 8 (zoo)" in outcome.out
     assert cli("convert", zoo.NAME, "-o", tmp_path / "second", "--no-verify").status == 0
     assert mirror.requests == stocked
 

@@ -180,7 +180,7 @@ def test_page_of_a_traced_family_has_assumptions_and_the_order_of_inputs(cli, tm
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     piece = Bundle.open(bundle).piece()
     assert (outcome.status, page.count("<svg")) == (0, 2)
-    for words in ("PASSED", "4 attention heads", ", ".join(piece.mxnet_order), piece.permutation):
+    for words in ("PASSED", "heads: 4 (given)", ", ".join(piece.mxnet_order), piece.permutation):
         assert str(words) in page
 
     replayed = cli("verify", bundle, "--replay", "--layers")

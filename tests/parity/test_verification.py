@@ -32,8 +32,8 @@ def test_mismatch_exits_1_and_is_written_as_json(cli, bundle, tmp_path):
     report = json.loads((tmp_path / "report.json").read_text())
     assert (outcome.status, report["passed"]) == (1, False)
     assert [piece["name"] for piece in report["pieces"] if not piece["passed"]] == ["encoder"]
-    assert "4 attention heads" in outcome.out
-    assert "4 attention heads" in report["assumptions"][0]
+    assert "heads: 4 (given" in outcome.out
+    assert [report["settings"][0][key] for key in ("name", "value")] == ["heads", 4]
 
 
 def test_inputs_in_another_order_are_a_mismatch(bundle):

@@ -9,8 +9,9 @@ from subword_nmt.learn_bpe import learn_bpe as subword_nmt
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning, OutputExistsError
 from mx2onnx.cli.flags import as_flags
-from mx2onnx.families.transformer.zoo import NO_CODES
+from mx2onnx.families.transformer.files import text_files
 from mx2onnx.source.bpe import read_bpe_codes
+from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.subwords import by_bpe_codes
 
 
@@ -88,6 +89,8 @@ def test_text_that_contradicts_itself_warns(tmp_path):
         mx2onnx.learn_bpe(tmp_path / "text", tmp_path / "codes")
 
 
-def test_the_zoos_advice_is_a_command():
-    files = "train.tok.clean.bpe.32000.en train.tok.clean.bpe.32000.de"
-    assert f"`mx2onnx learn-bpe {files} -o bpe.codes`" in as_flags(NO_CODES)
+def test_a_vocabulary_without_counts_gets_the_command_as_advice():
+    vocab = Vocab.of(["a", "a@@", "ab", "b"], {})
+    with pytest.warns(Mx2onnxWarning, match="alphabetical order") as caught:
+        assert text_files(vocab, vocab, None)["bpe"][1] == "#version: 0.2\na b</w>\n"
+    assert "`mx2onnx learn-bpe TEXT -o bpe.codes`" in as_flags(caught[0].message)

@@ -4,6 +4,7 @@ import pytest
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning
 from mx2onnx.bundle import Bundle
+from mx2onnx.settings import Claim
 from mx2onnx.source.heads import attentions_in, head_evidence, settle_heads, shown_heads
 from mx2onnx.source.params import read_params, write_params
 from tests.families.berts import save_small_bert
@@ -82,45 +83,45 @@ def test_degenerate_layers_are_no_evidence(trained, value):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_account_says_where_the_number_came_from(trained):
+def test_the_setting_says_where_the_number_came_from(trained):
     seeded = unrelated(64, 2)
     assert [
-        settle_heads(weights, "x.params", given, named).account.replace(" attention heads", "")
+        str(settle_heads(weights, "x.params", Claim(given, "given"), Claim(named, "zoo")))
         for weights, given, named in (
             (trained, None, None),
-            (trained, 4, 8),
-            (seeded, 2, 8),
+            (trained, 4, None),
+            (seeded, 2, None),
             (seeded, None, 8),
         )
     ] == [
-        "4 (`heads=`): read from the weights",
-        "4 (`heads=`): as given, and confirmed by the weights",
-        "2 (`heads=`): as given; the weights give no evidence",
-        "8 (`heads=`): from the zoo name; the weights give no evidence",
+        "heads: 4 (weights)",
+        "heads: 4 (given: confirmed by the weights)",
+        "heads: 2 (given)",
+        "heads: 8 (zoo)",
     ]
 
 
 def test_the_weights_outweigh_a_zoo_name(trained):
-    with pytest.warns(Mx2onnxWarning, match="Taking the 4 attention heads .* not the zoo's 8"):
-        assert settle_heads(trained, "x.params", None, 8).number == 4
+    with pytest.warns(Mx2onnxWarning, match="Taking heads = 4 .* contradicts the zoo: 8"):
+        assert settle_heads(trained, "x.params", Claim(8, "zoo")).value == 4
 
 
 def test_a_translator_needs_no_flag(cli, demo_model, tmp_path):
     outcome = cli("convert", demo_model, "-o", tmp_path, "--no-verify")
     assert (outcome.status, outcome.err) == (0, "")
-    assert "4 attention heads (--heads): read from the weights" in outcome.out
+    assert "heads: 4 (weights)" in outcome.out
     assert mx2onnx.Translator(tmp_path).translate(["twenty-one"])[0].text == "einundzwanzig"
 
 
 def test_a_contradicted_flag_is_obeyed_with_a_warning(cli, demo_model, tmp_path):
-    outcome = cli("convert", demo_model, "--heads", 2, "-o", tmp_path, "--no-verify")
-    assert "shows 4 attention heads, which contradicts --heads 2" in outcome.err
-    assert "2 attention heads (--heads): as given, but CONTRADICTED" in outcome.out
+    outcome = cli("convert", demo_model, "--heads", 2, "--scaled", "-o", tmp_path, "--no-verify")
+    assert "heads = 2 (given), which contradicts the weights: 4" in outcome.err
+    assert "heads: 2 (given: CONTRADICTED by the weights: 4)" in outcome.out
     assert Bundle.open(tmp_path).manifest.settings["heads"] == 2
 
 
 def test_a_seeded_translator_is_asked_for_its_heads(tmp_path):
-    save_transformer(tmp_path, tiny())
+    save_transformer(tmp_path, tiny(), log=False)
     with pytest.raises(InputError, match=r"cannot be read from .* `heads=`"):
         mx2onnx.convert(tmp_path, tmp_path / "out")
 
@@ -133,4 +134,4 @@ def test_bert_needs_no_flag(tmp_path):
             arrays[name] = matrix.astype("f4")
     write_params(tmp_path / "model.params", arrays)
     manifest = Bundle.open(mx2onnx.convert(tmp_path / "model.params", tmp_path / "out")).manifest
-    assert manifest.settings["heads"] == 3 and "read from the weights" in manifest.assumptions[0]
+    assert manifest.settings["heads"] == 3 and manifest.origins["heads"].origin == "weights"

@@ -1,8 +1,6 @@
 """The log of GluonNLP's classifier or SQuAD script, and whether it is that of these weights."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from mx2onnx.errors import InputError, plural
@@ -10,7 +8,7 @@ from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.checkpoint import Settings
 from mx2onnx.families.bert.text_settings import SCRIPT_LENGTHS
 from mx2onnx.gluon.loader import load_gluonnlp
-from mx2onnx.source.training_log import TrainingLog, find_log
+from mx2onnx.source.training_log import Shown, TrainingLog, find_log
 
 LENGTH_ARGUMENTS = {"classifier": "max_len", "span": "max_seq_length"}
 _OWN_ARGUMENTS = {
@@ -22,20 +20,6 @@ _SAVED_BY_TASK = re.compile(r"model_bert_(.+)_\d+")  # How the classifier script
 _DEFAULT_MODEL = "bert_12_768_12"
 
 
-@dataclass(frozen=True, eq=False)
-class _Shown:
-    """What the weights show. It equals each value of an argument that they allow."""
-
-    words: str
-    allows: Callable[[object], bool]
-
-    def __eq__(self, logged: object) -> bool:
-        return self.allows(logged)
-
-    def __str__(self) -> str:
-        return self.words
-
-
 def training_log(given: Path | None, params: Path | None, model: Settings) -> TrainingLog | None:
     """The runs that can have saved `params`, from the log that is `given` or lies beside them."""
     if params is None or model.task not in _OWN_ARGUMENTS:
@@ -45,7 +29,7 @@ def training_log(given: Path | None, params: Path | None, model: Settings) -> Tr
                 "settings of other models as flags, such as `max_length=`."
             )
         return None
-    shown: dict[str, object] = _model_and_dataset(model) | _length(model)
+    shown: dict[str, Shown] = _model_and_dataset(model) | _length(model)
     patterns = ["finetune_squad.log"]
     if model.task == "classifier":
         named = _SAVED_BY_TASK.fullmatch(params.stem)
@@ -54,7 +38,7 @@ def training_log(given: Path | None, params: Path | None, model: Settings) -> Tr
         patterns = [f"log_{named[1] if named and has_own else '*'}.txt"]
     for task, arguments in _OWN_ARGUMENTS.items():
         if task != model.task:
-            shown |= dict.fromkeys(arguments, _Shown("it has no part", lambda _: False))
+            shown |= dict.fromkeys(arguments, Shown("it has no part", lambda _: False))
     log = find_log(given, params.parent, patterns, _OWN_ARGUMENTS[model.task] + _SHARED_ARGUMENTS)
     return log.fitting(shown, params) if log else None
 
@@ -67,7 +51,7 @@ def task_labels(task: object) -> list[str] | None:
         return None
 
 
-def _model_and_dataset(model: Settings) -> dict[str, object]:
+def _model_and_dataset(model: Settings) -> dict[str, Shown]:
     """A script that was changed to build a model of its own still prints the default names.
 
     So those are contradicted only by the sizes of another model or dataset of the zoo.
@@ -95,12 +79,12 @@ def _model_and_dataset(model: Settings) -> dict[str, object]:
         f"positions and {model.token_types or 'no'} token types"
     )
     return {
-        "bert_model": _Shown(shape, is_model),
-        "bert_dataset": _Shown(f"the vocabulary has {model.vocab:,} tokens", is_dataset),
+        "bert_model": Shown(shape, is_model),
+        "bert_dataset": Shown(f"the vocabulary has {model.vocab:,} tokens", is_dataset),
     }
 
 
-def _length(model: Settings) -> dict[str, object]:
+def _length(model: Settings) -> dict[str, Shown]:
     """The default is allowed past a short table, whose last row GluonNLP then repeats."""
     assert model.task is not None
     usual = SCRIPT_LENGTHS[model.task]
@@ -108,14 +92,14 @@ def _length(model: Settings) -> dict[str, object]:
     def allows(length: object) -> bool:
         return not isinstance(length, int) or length <= model.positions or length == usual
 
-    return {LENGTH_ARGUMENTS[model.task]: _Shown(f"there are {model.positions} positions", allows)}
+    return {LENGTH_ARGUMENTS[model.task]: Shown(f"there are {model.positions} positions", allows)}
 
 
-def _task(model: Settings, in_file_name: str | None) -> _Shown:
+def _task(model: Settings, in_file_name: str | None) -> Shown:
     def allows(task: object) -> bool:
         labels = task_labels(task)
         has_the_classes = labels is None or len(labels) == (model.classes or 0)
         return has_the_classes and in_file_name in (None, task)
 
     words = f"there are {model.classes or 'no'} classes"
-    return _Shown(f"{words} for {in_file_name}" if in_file_name else words, allows)
+    return Shown(f"{words} for {in_file_name}" if in_file_name else words, allows)

@@ -12,6 +12,7 @@ from mx2onnx.families.sockeye.pieces import piece_graphs
 from mx2onnx.families.sockeye.serving import vocab_sizes
 from mx2onnx.families.sockeye.settings import Settings
 from mx2onnx.families.sockeye.weights import bundle_weights
+from mx2onnx.settings import Setting
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.params import read_params
@@ -38,8 +39,23 @@ def convert(checkpoint: Checkpoint, options: Options) -> Converted:
         {name: Graph(graph) for name, graph in graphs.items()},
         sources,
         settings.model_dump(),
-        texts=texts,
+        _stated(settings, options.bpe),
+        texts,
     )
+
+
+def _stated(settings: Settings, bpe: Path | None) -> list[Setting]:
+    """The config states everything. These are the values that no shape would contradict."""
+    stacks = settings.stacks.values()
+    values = {
+        "heads": [stack.attention_heads for stack in stacks],
+        "activation": [stack.act_type for stack in stacks],
+        "positions": [stack.positional_embedding_type for stack in stacks],
+        "longest_source": settings.longest_source,
+        "length_ratio": settings.length_ratio,
+    }
+    stated = [Setting(name=name, value=value, origin="config") for name, value in values.items()]
+    return [*stated, Setting(name="bpe", value=bpe.name, origin="given")] if bpe else stated
 
 
 def _vocabularies(home: Path, settings: Settings) -> dict[str, tuple[str, str]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Converted, Family, Options, Reference
+from mx2onnx.families.base import Converted, Family, Options, Reference, TextProbe
 from mx2onnx.families.sockeye.folder import best_params, is_model
 from mx2onnx.families.sockeye.serving import stored_settings, translation_model
 from mx2onnx.source.locate import Checkpoint
@@ -48,6 +48,11 @@ class SockeyeFamily(Family):
 
     def translation_model(self, bundle: Bundle) -> TranslationModel:
         return translation_model(bundle)
+
+    def text_probe(self, bundle: Bundle, device: str) -> TextProbe:
+        from mx2onnx.families.sockeye.raw_text import text_probe
+
+        return text_probe(bundle, device)
 
 
 FAMILY = SockeyeFamily()

@@ -9,8 +9,9 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER
 from mx2onnx.errors import InputError
-from mx2onnx.families.base import Reference, Sample
+from mx2onnx.families.base import Reference, Sample, TextAnswer
 from mx2onnx.families.sockeye.original import load_original
+from mx2onnx.families.sockeye.raw_text import sockeye_answers
 from mx2onnx.families.sockeye.settings import Settings
 from mx2onnx.families.sockeye.weights import bundle_weights
 from mx2onnx.parity.decoding import forced_sample
@@ -26,7 +27,11 @@ class SockeyeReference(Reference):
         self._settings, params = settings, sources["params"]
         self._model = load_original(settings, sources["config"], params)
         self._weights = bundle_weights(settings, self._model.arrays, str(params))
+        self._files = sources["config"], params
         self._rng = np.random.default_rng(0)
+
+    def read_text(self, lines: Sequence[str]) -> list[TextAnswer] | None:
+        return sockeye_answers(self._settings, *self._files, lines)
 
     def version(self) -> str:
         return f"Sockeye {self._model.version} with {super().version()}"

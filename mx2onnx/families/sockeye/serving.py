@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from mx2onnx.families.sockeye.architecture import Sockeye
 
 
+class _Stored(Settings, frozen=True, extra="ignore"):
+    """A manifest also has the settings that `convert` shows, under plain names."""
+
+
 def translation_model(bundle: Bundle) -> TranslationModel:
     settings = stored_settings(bundle)
     source, target, *factors = (_vocab(bundle, *each) for each in vocab_sizes(settings).items())
@@ -34,7 +38,7 @@ def translation_model(bundle: Bundle) -> TranslationModel:
 
 
 def stored_settings(bundle: Bundle) -> Settings:
-    settings, pieces = bundle.settings(Settings), bundle.manifest.pieces
+    settings, pieces = bundle.settings(_Stored), bundle.manifest.pieces
     # The fused graphs are built from the settings, so wrong ones would silently be another model.
     found = [spec.shape for spec in pieces[ENCODER].outputs] if ENCODER in pieces else []
     fitting = [settings.cache.shape("batch", "seq") for _ in settings.cache.names("memory")]

@@ -15,7 +15,7 @@ from mx2onnx.graph.reader import load_graph
 from mx2onnx.runtime.session import Session
 from mx2onnx.source.params import read_params
 from mx2onnx.source.vocab import Vocab, read_vocab
-from mx2onnx.text.codec import TextCodec
+from mx2onnx.text.codec import PretokenizedCodec
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.tasks.base import Batch, Corpus, Task
 
@@ -46,7 +46,7 @@ class LanguageModel(Task):
         fixed = self._tokens.shape[::-1] if self._time_first else self._tokens.shape
         self._rows, self._bptt = map(self._size, _SIZES, fixed)
         self._has_fixed_size = any(isinstance(size, int) for size in fixed)
-        self._codec: TextCodec | None = None
+        self._codec: PretokenizedCodec | None = None
 
     def graph(self) -> ir.Model:
         return load_graph(self.bundle.path(self.bundle.piece().file))
@@ -120,7 +120,7 @@ class LanguageModel(Task):
             raise InputError(f"{argument(field)} must be {fixed}, which {self._tokens} fixes.")
         return fixed
 
-    def _make_codec(self, lines: Sequence[str]) -> TextCodec:
+    def _make_codec(self, lines: Sequence[str]) -> PretokenizedCodec:
         stored = self.bundle.manifest.files.get("vocab")
         if path := self.recipe.vocab or (self.bundle.path(stored) if stored else None):
             vocab = read_vocab(path)
@@ -133,10 +133,10 @@ class LanguageModel(Task):
         if len(vocab) > self._classes:
             raise InputError(f"{path} has {len(vocab):,} tokens, but the model {self._classes:,}.")
         self.texts["vocab"] = ("model.vocab", vocab.to_json())
-        return TextCodec(self.bundle, vocab, "", pretokenized=True)
+        return PretokenizedCodec(vocab)
 
     def _commonest(self, lines: Sequence[str]) -> Vocab:
-        splitter = TextCodec(self.bundle, Vocab.of([], {}), "", pretokenized=True)
+        splitter = PretokenizedCodec(Vocab.of([], {}))
         counts = Counter(word for line in lines for word in splitter.tokens(line))
         words = dict.fromkeys([*_SPECIAL.values(), *(word for word, _ in counts.most_common())])
         return Vocab.of(list(words)[: self._classes], _SPECIAL)

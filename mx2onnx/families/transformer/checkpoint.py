@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError, UnsupportedError
@@ -18,6 +18,11 @@ from mx2onnx.source.weights import (
     shape_problems,
 )
 from mx2onnx.translation.model import Cache
+from mx2onnx.translation.rules import MAX_BEAM, SearchRules
+
+Beam: TypeAlias = Annotated[int, Field(ge=1, le=MAX_BEAM)]
+Alpha: TypeAlias = Annotated[float, Field(ge=-10, le=10)]
+LengthOffset: TypeAlias = Annotated[float, Field(ge=0, le=1e6)]
 
 SRC_EMBED, TGT_EMBED, TGT_PROJ = "src_embed.0.weight", "tgt_embed.0.weight", "tgt_proj.weight"
 _ONE_STEP = "one_step_ahead_"
@@ -37,10 +42,16 @@ class Settings(BaseModel, frozen=True):
     decoder: Stack
     heads: PositiveInt
     scaled: bool = True
+    residual: bool = True
+    scale_embed: bool = True
     share_embed: bool = True
     tie_weights: bool = True
     dropout: float = 0.1  # Marks the sites for training; it has no effect on inference.
     token_dtype: Literal["int64", "float32"] = "int64"
+    # The search of the training log, or else that of GluonNLP's script.
+    beam: Beam = SearchRules.beam
+    alpha: Alpha = SearchRules.alpha
+    length_offset: LengthOffset = SearchRules.offset
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Every parameter, leaving out the one-step decoder's names for the decoder's."""
@@ -57,6 +68,10 @@ class Settings(BaseModel, frozen=True):
     @property
     def cache(self) -> Cache:
         return Cache(self.decoder.layers, self.heads, self.decoder.width)
+
+    @property
+    def rules(self) -> SearchRules:
+        return SearchRules(self.beam, self.alpha, self.length_offset)
 
     @property
     def tied(self) -> dict[str, str]:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Converted, Family, Options, Reference
+from mx2onnx.families.base import Converted, Family, Options, Reference, TextProbe
 from mx2onnx.families.transformer import zoo
 from mx2onnx.families.transformer.block_names import naming
-from mx2onnx.families.transformer.serving import stored_settings, translation_model
+from mx2onnx.families.transformer.serving import translation_model
 from mx2onnx.source.block_names import attribute_paths
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.translation.model import TranslationModel
@@ -25,13 +25,18 @@ class TransformerFamily(Family):
         "vocab",
         "tgt_vocab",
         "bpe",
+        "log",
         "heads",
         "scaled",
+        "residual",
+        "scale_embed",
         "dataset",
         "random_weights",
         "token_dtype",
         "src_lang",
         "tgt_lang",
+        "lowercase",
+        "split_hyphens",
     )
     independent_rows = True
 
@@ -47,10 +52,15 @@ class TransformerFamily(Family):
     def reference(self, bundle: Bundle, sources: Mapping[str, Path]) -> Reference:
         from mx2onnx.families.transformer.reference import TransformerReference
 
-        return TransformerReference(stored_settings(bundle), sources)
+        return TransformerReference(bundle, sources)
 
     def translation_model(self, bundle: Bundle) -> TranslationModel:
         return translation_model(bundle)
+
+    def text_probe(self, bundle: Bundle, device: str) -> TextProbe | None:
+        from mx2onnx.families.transformer.raw_text import text_probe
+
+        return text_probe(bundle, device)
 
     def task(self) -> "type[Task]":
         from mx2onnx.families.transformer.task import SentencePairs

@@ -67,7 +67,7 @@ class GluonTransformer:
         valid_length = to_ndarray(lengths.astype("f4"))
         memory, _ = self.block.encode(to_ndarray(sources), valid_length=valid_length)
         states = self.block.decoder.init_state_from_encoder(memory, valid_length)
-        scorer = nlp.model.BeamSearchScorer(alpha=alpha, K=5)
+        scorer = nlp.model.BeamSearchScorer(alpha=alpha, K=self.settings.length_offset)
         sampler = nlp.model.BeamSearchSampler(beam, log_probs, eos, scorer, max_length)
         samples, scores, ends = map(_numpy, sampler(mx.nd.full(len(sources), bos), states))
         return [
@@ -101,16 +101,20 @@ def _build(settings: Settings) -> Any:
     mx, nlp = load_mxnet(), load_gluonnlp()
 
     def stacks(stack: Stack) -> Any:
-        return nlp.model.transformer.get_transformer_encoder_decoder(
+        blocks = nlp.model.transformer.get_transformer_encoder_decoder(
             num_layers=stack.layers,
             num_heads=settings.heads,
             scaled=settings.scaled,
+            use_residual=settings.residual,
             units=stack.width,
             hidden_size=stack.hidden,
             dropout=settings.dropout,
             max_src_length=stack.positions,
             max_tgt_length=stack.positions,
         )
+        for block in blocks:  # Their constructors take it, but this function does not pass it on.
+            block._scale_embed = settings.scale_embed
+        return blocks
 
     def embedding(stack: Stack, prefix: str) -> Any:
         block = mx.gluon.nn.HybridSequential(prefix=f"transformer_{prefix}_")

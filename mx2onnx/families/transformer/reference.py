@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import DECODER, ENCODER
-from mx2onnx.families.base import Sample
+from mx2onnx.bundle import DECODER, ENCODER, Bundle
+from mx2onnx.families.base import Sample, TextAnswer
 from mx2onnx.families.traced import NetworkReference, give_weights
 from mx2onnx.families.transformer.block_names import naming
-from mx2onnx.families.transformer.checkpoint import Settings, Stack
+from mx2onnx.families.transformer.checkpoint import Stack
 from mx2onnx.families.transformer.network import GluonTransformer
 from mx2onnx.families.transformer.pieces import signatures
+from mx2onnx.families.transformer.raw_text import gluonnlp_answers
+from mx2onnx.families.transformer.serving import stored_settings
 from mx2onnx.families.transformer.zoo import seeded_checkpoint
 from mx2onnx.parity.decoding import forced_sample
 from mx2onnx.translation.model import TRANSLATOR
@@ -25,7 +27,8 @@ Case = tuple[str, Sequence[Array]]
 
 
 class TransformerReference(NetworkReference):
-    def __init__(self, settings: Settings, sources: Mapping[str, Path]) -> None:
+    def __init__(self, bundle: Bundle, sources: Mapping[str, Path]) -> None:
+        self._bundle, settings = bundle, stored_settings(bundle)
         self._model, self._settings = GluonTransformer(settings), settings
         give_weights(self._model, sources, lambda: seeded_checkpoint(settings), naming)
         super().__init__(self._model, signatures(settings))
@@ -52,6 +55,9 @@ class TransformerReference(NetworkReference):
             for name, arrays in cases[piece]:
                 inputs = dict(zip(names, arrays, strict=True))
                 yield Sample(name, inputs, self.run(piece, inputs), permute=name == "equal sizes")
+
+    def read_text(self, lines: Sequence[str]) -> list[TextAnswer]:
+        return gluonnlp_answers(self._bundle, self._model, lines)
 
     def _embedding(self, stack: Stack) -> Iterator[Case]:
         dtype = self._settings.token_dtype

@@ -20,7 +20,9 @@ def translation_model(bundle: Bundle) -> TranslationModel:
     settings, network = stored_settings(bundle), partial(stored_network, bundle)
     source, target = stored_vocabs(bundle)
     positions = settings.encoder.positions
-    return TranslationModel(bundle, settings.cache, source, target, positions, network)
+    return TranslationModel(
+        bundle, settings.cache, source, target, positions, network, settings.rules
+    )
 
 
 def stored_network(bundle: Bundle, arrays: Mapping[str, Array]) -> "Transformer":

@@ -19,13 +19,7 @@ SETTINGS = Settings(
     decoder=Stack(layers=6, width=512, hidden=2048, positions=549, vocab=36794),
     heads=8,
 )
-_TEXT = "train.tok.clean.bpe.32000"
-NO_CODES = (
-    "The zoo has no BPE codes, and segmenting without them changes translations. Learn them from "
-    "its training text, which is GluonNLP's data set WMT2014BPE (wmt2014bpe_de_en-ace8f41c.zip): "
-    f"`learn_bpe(['{_TEXT}.en', '{_TEXT}.de'], output='bpe.codes')`. "
-    "Then convert with `bpe='bpe.codes'`."
-)
+LANGUAGES = {"src_lang": "en", "tgt_lang": "de"}
 
 
 def params_files(model: str) -> dict[str, ZooFile]:

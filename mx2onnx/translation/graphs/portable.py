@@ -12,10 +12,10 @@ from mx2onnx.translation.graphs.network import Layers, Network
 from mx2onnx.translation.model import ROLES, Cache
 
 
-def encoder_graph(network: Network) -> ir.Model:
+def encoder_graph(network: Network, kind: type[Layers] = Layers) -> ir.Model:
     """From source ids to the keys and values that each decoder layer attends to."""
     g = Builder(ENCODER)
-    layers, cache = Layers(g, network), network.cache
+    layers, cache = kind(g, network), network.cache
     tokens = g.input("tokens", "int64", ["batch", "seq", *network.token_shape])
     valid_length = g.input("valid_length", "int64", ["batch"])
     positions = g.arange(g.dim(tokens, 1))
@@ -33,10 +33,10 @@ def encoder_graph(network: Network) -> ir.Model:
     return g.model(dict(zip(cache.names("memory"), heads, strict=True)))
 
 
-def decoder_graph(network: Network) -> ir.Model:
+def decoder_graph(network: Network, kind: type[Layers] = Layers) -> ir.Model:
     """From each beam's last token to the next one's log probabilities. Rows are batch * beam."""
     g = Builder(DECODER)
-    layers, cache = Layers(g, network), network.cache
+    layers, cache = kind(g, network), network.cache
     tokens = g.input("tokens", "int64", ["batch", "beam"])
     valid_length = g.input("valid_length", "int64", ["batch"])
     memory, past = (

@@ -1,0 +1,84 @@
+"""Finding a translator's vocabularies and BPE codes, and what its bundle keeps of them."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from mx2onnx.errors import InputError, warn
+from mx2onnx.families.base import Options
+from mx2onnx.families.transformer import zoo
+from mx2onnx.families.transformer.checkpoint import Settings
+from mx2onnx.families.transformer.serving import require_fitting_vocabs
+from mx2onnx.settings import Setting
+from mx2onnx.source.bpe import read_bpe_codes
+from mx2onnx.source.locate import PATTERNS, files_in, only, vocab_files
+from mx2onnx.source.vocab import Vocab, read_vocab
+from mx2onnx.text.recovery import recover_codes
+
+_SOURCE_SIDE = re.compile(r"(?<![a-z])(src|source)(?![a-z])")
+_TARGET_SIDE = re.compile(r"(?<![a-z])(tgt|trg|target)(?![a-z])")
+_NO_COUNTS = (
+    "The vocabulary is in alphabetical order, so the BPE codes that it gives split rare words "
+    "less exactly. For exact ones, learn them from the segmented training text: "
+    "`learn_bpe('TEXT', output='bpe.codes')`. Then convert with `bpe='bpe.codes'`."
+)
+
+Texts = dict[str, tuple[str, str]]
+
+
+def beside_weights(folder: Path, options: Options) -> Options:
+    """Fill in the files that the user has not named."""
+    vocab, tgt_vocab = (options.vocab, None) if options.vocab else _find_vocabs(folder)
+    if vocab is None:
+        raise InputError(f"{folder} holds no vocabulary. Name the model's own with `vocab=`.")
+    bpe = options.bpe or only(
+        files_in(folder, *PATTERNS["bpe"]), "BPE codes", "Choose with `bpe=`."
+    )
+    return replace(options, vocab=vocab, tgt_vocab=options.tgt_vocab or tgt_vocab, bpe=bpe)
+
+
+def read_vocabs(settings: Settings, options: Options) -> tuple[Vocab, Vocab]:
+    size = settings.encoder.vocab
+    source = read_vocab(options.vocab) if options.vocab else zoo.made_up_vocab(size)
+    target = read_vocab(options.tgt_vocab) if options.tgt_vocab else source
+    origin = " and ".join(str(path) for path in (options.vocab, options.tgt_vocab) if path)
+    require_fitting_vocabs(settings, source, target, origin)
+    if options.tgt_vocab is None and not settings.share_embed:
+        raise InputError(
+            f"the source and the target have their own embeddings, and {origin} is only one "
+            "vocabulary. Name the target's with `tgt_vocab=`, even if it is the same file."
+        )
+    return source, source if target == source else target
+
+
+def text_files(source: Vocab, target: Vocab, bpe: Path | None) -> Texts:
+    texts = {"vocab": ("source.vocab", source.to_json())}
+    if target is not source:
+        texts["tgt_vocab"] = ("target.vocab", target.to_json())
+    if bpe:
+        return texts | {"bpe": ("bpe.codes", read_bpe_codes(bpe))}
+    if codes := recover_codes(source):
+        texts["bpe"] = ("bpe.codes", codes)
+        if not source.is_by_frequency:
+            warn(_NO_COUNTS)
+    if target is not source and (codes := recover_codes(target)):
+        texts["tgt_bpe"] = ("target.bpe.codes", codes)
+    return texts
+
+
+def codes_setting(texts: Texts, file: Path | None, *, given: bool) -> Setting:
+    if file:
+        return Setting(name="bpe", value=file.name, origin="given" if given else "config")
+    if "bpe" in texts:
+        return Setting(name="bpe", value="learnt again", origin="vocabulary")
+    return Setting(name="bpe", value="none", origin="vocabulary", detail="it has whole words")
+
+
+def _find_vocabs(folder: Path) -> tuple[Path | None, Path | None]:
+    """The source vocabulary in a folder, and the target one if it is separate."""
+    found = vocab_files(folder)
+    source = [path for path in found if _SOURCE_SIDE.search(path.name.lower())]
+    target = [path for path in found if _TARGET_SIDE.search(path.name.lower())]
+    if len(found) == 2 and len(source) == len(target) == 1 and source != target:
+        return source[0], target[0]
+    return only(found, "vocabularies", "Choose with `vocab=` and `tgt_vocab=`."), None

@@ -1,0 +1,44 @@
+"""How a model's training text was tokenised, as its vocabulary shows."""
+
+from typing import Self
+
+from pydantic import BaseModel
+
+from mx2onnx.source.vocab import Vocab
+
+PLAIN_QUOTES = dict.fromkeys("\u2018\u2019\u201a\u201b", "'") | dict.fromkeys(
+    "\u201c\u201d\u201e\u201f\u00ab\u00bb", '"'
+)
+_SPLIT_HYPHEN = "@-@"
+_ESCAPES = ("&quot;", "&apos;", "&amp;", "&lt;", "&gt;", "&#124;", "&#91;", "&#93;")
+_STRAY_CAPITALS = 0.005  # The share that lower-casing misses, or that was added afterwards.
+_WORD_MARKS = {"\u2581": "SentencePiece", "\u0120": "byte-level BPE", "##": "WordPiece"}
+_LEAST_MARKED = 0.05
+
+
+class Habits(BaseModel, frozen=True):
+    lowercase: bool
+    split_hyphens: bool
+    escape: bool
+    kept_quotes: str  # The typographic ones that the text had. Any other becomes a plain one.
+
+    @classmethod
+    def of(cls, vocab: Vocab) -> Self:
+        words = [piece for piece in vocab.pieces if piece[:1].islower() or piece[:1].isupper()]
+        capitals = sum(word != word.lower() for word in words)
+        text = " ".join(vocab.pieces)
+        return cls(
+            lowercase=capitals < _STRAY_CAPITALS * len(words),
+            split_hyphens=_SPLIT_HYPHEN in vocab.ids,
+            escape=any(escape in text for escape in _ESCAPES),
+            kept_quotes="".join(quote for quote in PLAIN_QUOTES if quote in vocab.ids),
+        )
+
+
+def other_tokeniser(vocab: Vocab) -> str | None:
+    """The name of the one that made this vocabulary, if that was not Moses with subword-nmt."""
+    for mark, name in _WORD_MARKS.items():
+        marked = sum(piece.startswith(mark) for piece in vocab.pieces)
+        if marked > _LEAST_MARKED * len(vocab.pieces):
+            return name
+    return None
