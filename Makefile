@@ -14,7 +14,7 @@ $(VENV)/.with-%: pyproject.toml constraints.txt
 	touch $@
 COMMA := ,
 
-setup: $(VENV)/.with-cpu+mxnet+forecast+test+lint+bench+openvino+serve toolkits
+setup: $(VENV)/.with-cpu+mxnet+forecast+test+lint+bench+openvino+serve
 
 demo: $(VENV)/.with-cpu+mxnet
 	$(BIN)/mx2onnx convert models/numbers --heads 4 -o $(DEMO) --force

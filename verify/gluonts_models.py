@@ -1,6 +1,6 @@
 """Trains small GluonTS predictors, and records what they forecast: `python -m ... FOLDER NAME...`.
 
-This is the old system, so it runs in a process of its own, on the GluonTS that `make setup` puts
+This is the old system, so it runs in a process of its own, on the GluonTS that `make toolkits` puts
 in `.venv/gluonts`. Each NAME gets `predictor/`, `with-graph/`, `series.csv` and `gluonts.npz`.
 """
 

@@ -15,7 +15,7 @@ if os.environ.get("GLUONCV") == "all":
 @pytest.fixture(scope="module")
 def models(shared, tmp_path_factory):
     if not GLUONCV.is_dir():
-        pytest.skip("needs GluonCV, which `make verify` installs")
+        pytest.skip("needs GluonCV: run `make toolkits`")
     make(folder := tmp_path_factory.mktemp("gluoncv"), NAMES)
     return folder
 

@@ -29,7 +29,7 @@ def in_the_old_system(*arguments, folder=ROOT):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     if not (OLD_GLUONTS.is_dir() and find_spec("gluonts")):
-        pytest.skip("needs GluonTS: run `make setup`")
+        pytest.skip("needs GluonTS: run `make toolkits`")
     folder = tmp_path_factory.mktemp("gluonts")
     in_the_old_system("-m", "verify.gluonts_models", folder, *MODELS)
     return folder

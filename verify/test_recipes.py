@@ -26,7 +26,7 @@ LEVEL = 1 / 255 / 0.199  # One step of a byte, at its largest after normalizatio
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     if not GLUONCV.is_dir():
-        pytest.skip("needs GluonCV, which `make verify` installs")
+        pytest.skip("needs GluonCV: run `make toolkits`")
     folder = tmp_path_factory.mktemp("recipes")
     (folder / "photos").mkdir()
     for photo in PHOTOS:

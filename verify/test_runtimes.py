@@ -20,7 +20,7 @@ RUNTIMES = ["opencv", "onnxruntime"] if sys.version_info < (3, 12) else ["opencv
 @pytest.fixture(scope="module")
 def sources(shared, tmp_path_factory):
     if not (running.PACKAGES.is_dir() and models.GLUONCV.is_dir()):
-        pytest.skip("needs GluonCV and the older runtimes, which `make verify` installs")
+        pytest.skip("needs GluonCV and the older runtimes: run `make toolkits`")
     models.make(folder := tmp_path_factory.mktemp("gluoncv"), NAMES)
     return folder
 

@@ -1,8 +1,5 @@
 """What GluonCV's training scripts save, converted by the model's name."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -10,6 +7,7 @@ import mx2onnx
 from mx2onnx.gluon import vision
 from mx2onnx.gluon.loader import load_mxnet
 from tests.checkpoints import seeded
+from verify.runtimes.models import GLUONCV
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 BARE = {"pretrained_base": False}
@@ -34,7 +32,9 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_bundle_computes_what_the_block_does(name, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(sys.prefix, "gluoncv"))
+    if not GLUONCV.is_dir():
+        pytest.skip("needs GluonCV: run `make toolkits`")
+    monkeypatch.syspath_prepend(GLUONCV)
     monkeypatch.setenv("MXNET_HOME", str(tmp_path / "home"))
     mx = load_mxnet()
     net = MODELS[name](vision._load_gluoncv().model_zoo, name)

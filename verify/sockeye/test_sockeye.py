@@ -88,9 +88,13 @@ print(json.dumps({b: [r.passed, [p.problems for p in r.pieces]] for b, r in repo
 """
 
 
-def with_sockeye(version, *arguments):
+def require_sockeye(version):
     if not (INSTALLED / version).is_dir():
-        pytest.fail(f"Sockeye {version} is not in {INSTALLED}. Run `make sockeye`.")
+        pytest.skip(f"needs Sockeye {version}: run `make sockeye`")
+
+
+def with_sockeye(version, *arguments):
+    require_sockeye(version)
     path = os.pathsep.join([str(INSTALLED / version), str(ROOT)])
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(
@@ -116,6 +120,7 @@ def trained(tmp_path_factory):
     folders = {}
 
     def folder_of(version):
+        require_sockeye(version)
         if version not in folders:
             folder = folders[version] = tmp_path_factory.mktemp(f"{version}-")  # Tried only once.
             jobs = {
