@@ -17,7 +17,7 @@ COMMA := ,
 setup: $(VENV)/.with-cpu+mxnet+forecast+test+lint+bench+openvino+serve
 
 demo: $(VENV)/.with-cpu+mxnet
-	$(BIN)/mx2onnx convert models/numbers --heads 4 -o $(DEMO) --force
+	$(BIN)/mx2onnx convert models/numbers -o $(DEMO) --force
 	printf 'three hundred and forty-two\nnineteen thousand and seven\n' | $(BIN)/mx2onnx translate $(DEMO)
 
 test: $(VENV)/.with-cpu+mxnet+forecast+test

@@ -22,12 +22,8 @@ Alpha = Annotated[
     float | None, typer.Option(help="The exponent of the length penalty; by default the model's.")
 ]
 Bpe = Annotated[Path | None, typer.Option(help="subword-nmt's BPE codes; by default the bundle's.")]
-TargetLanguage = Annotated[
-    str | None, typer.Option(help="For Moses; by default the bundle's, else de.")
-]
-SourceLanguage = Annotated[
-    str | None, typer.Option(help="For Moses; by default the bundle's, else en.")
-]
+TargetLanguage = Annotated[str | None, typer.Option(help="For Moses; by default the bundle's.")]
+SourceLanguage = Annotated[str | None, typer.Option(help="For Moses; by default the bundle's.")]
 TuningDir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Keeps tuning results outside the bundle.")
 ]
