@@ -1,6 +1,5 @@
 """A model's outputs as people read them: the likeliest classes, or labelled boxes."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +14,7 @@ from mx2onnx.runtime.batching import Result, rows_of
 from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.framing import Placement
 from mx2onnx.runtime.image_data import ImageData
-from mx2onnx.source.files import open_text, read_whole
-from mx2onnx.source.labels import read_labels
+from mx2onnx.source.labels import read_labels, read_names
 
 LABELS = "labels"  # The file's role in a bundle.
 _USUAL_CLASSES = 5
@@ -34,7 +32,10 @@ def output_kind(outputs: Sequence[TensorSpec]) -> str | None:
         return "boxes"
     if len(outputs) == 1 and len(first) == 3 and first[-1] == 6:
         return "table"
-    if len(first) < 2 or not isinstance(first[1], int) or outputs[0].dtype[0] != "f":
+    is_flattened = first[1:] == [None]  # As SqueezeNet's, whose width follows the photo's size.
+    if len(first) < 2 or not (isinstance(first[1], int) or is_flattened):
+        return None
+    if outputs[0].dtype[0] != "f":
         return None
     if all(size == 1 for size in first[2:]):
         return "classes"
@@ -43,20 +44,18 @@ def output_kind(outputs: Sequence[TensorSpec]) -> str | None:
 
 
 def class_count(outputs: Sequence[TensorSpec]) -> int | None:
-    """A detector's outputs do not show it."""
+    """A detector's outputs do not show it, and nor does one whose width is free."""
     size = outputs[0].shape[1] if output_kind(outputs) in ("classes", "pixels") else None
     return size if isinstance(size, int) else None
 
 
 def labels_in(path: Path, outputs: Sequence[TensorSpec], known: int = 0) -> list[str]:
-    """A detector has as many classes as are `known`, or else as the file has lines."""
-    if output_kind(outputs) not in ("boxes", "table"):
+    """Where no shape tells the classes, there are as many as are `known`, or as the file has."""
+    if output_kind(outputs) is None or class_count(outputs):
         return read_labels(path, class_count(outputs))
-    raw: Any = io.BytesIO(read_whole(path, "a list of labels"))
-    lines = sum(bool(line.strip()) for line in open_text(io.BufferedReader(raw), errors="replace"))
-    if not lines:
+    if not (count := known or len(read_names(path))):
         raise InputError(f"{path} has no labels. Give one name a line.")
-    return read_labels(path, known or lines)
+    return read_labels(path, count)
 
 
 @dataclass(frozen=True)
@@ -104,6 +103,11 @@ class Predictions:
             odds = np.exp(scores - scores.max())
             scores = odds / odds.sum()
         scores = scores.ravel()
+        if self.labels and len(self.labels) != len(scores):
+            raise InputError(
+                f"the model gives {len(scores):,} scores at this size, for {len(self.labels):,} "
+                "labels. Give the size that it was trained at with `size=`, or other `labels=`."
+            )
         order = np.argsort(-scores, kind="stable")[: self.top or _USUAL_CLASSES]
         return {"top": [self._entry(index, scores[index]) for index in order]}
 

@@ -128,3 +128,13 @@ def test_outputs_that_have_no_classes_are_refused(mx, convert, photo):
         convert(total)
     with pytest.raises(InputError, match="Save them as arrays"):
         next(Session(convert(total, labels=None)).predict(photo))
+
+
+def test_a_classifier_whose_width_follows_the_size_is_read_at_its_own(mx, convert, photo):
+    """SqueezeNet ends so."""
+    pooled = mx.sym.Pooling(mx.sym.var("data"), kernel=(32, 32), stride=(32, 32), pool_type="avg")
+    session = Session(convert(mx.sym.flatten(pooled), size=32))
+    (record,) = session.predict(photo, top=1)
+    assert record["top"][0]["label"] == "blue, as the sky"
+    with pytest.raises(InputError, match="12 scores at this size, for 3 labels"):
+        list(session.predict(session.read(photo, size=64)))
