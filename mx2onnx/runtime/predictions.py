@@ -53,9 +53,9 @@ def labels_in(path: Path, outputs: Sequence[TensorSpec], known: int = 0) -> list
     """Where no shape tells the classes, there are as many as are `known`, or as the file has."""
     if output_kind(outputs) is None or class_count(outputs):
         return read_labels(path, class_count(outputs))
-    if not (count := known or len(read_names(path))):
+    if not (count := len(read_names(path))):
         raise InputError(f"{path} has no labels. Give one name a line.")
-    return read_labels(path, count)
+    return read_labels(path, known or count)
 
 
 @dataclass(frozen=True)

@@ -182,6 +182,14 @@ def test_any_log_is_read_or_refused(tmp_path, parts):
         assert "cut short or damaged" in str(error)
 
 
+def test_another_models_codes_are_reported(demo_model, demo_bundle, tmp_path):
+    (tmp_path / "other.codes").write_text("#version: 0.2\nt h\nth e</w>\n")
+    with pytest.warns(Mx2onnxWarning, match="seems to be another model's"):
+        bundle = mx2onnx.convert(demo_model, tmp_path / "out", bpe=tmp_path / "other.codes")
+    assert "bpe: other.codes (given: CONTRADICTED by the vocabulary)" in said(bundle)
+    assert "bpe: bpe.codes (config)" in said(demo_bundle)
+
+
 def test_codes_are_recovered_from_the_vocabulary(shared, tmp_path):
     data = shared / "multi30k"
     model = copy_without(data / "model", tmp_path / "model", "bpe.codes")

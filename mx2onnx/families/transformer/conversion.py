@@ -36,11 +36,12 @@ def convert(model: Checkpoint | str, asked: Options) -> Converted:
     stated = Sources(sizes, arrays, vocabs, options, log, named=named).settings()
     settings = Settings.model_validate(dict(sizes) | {each.name: each.value for each in stated})
     texts = files.text_files(*vocabs, options.bpe)
+    codes = files.codes_setting(texts, vocabs[0], options.bpe, given=asked.bpe is not None)
     return Converted(
         _graphs(settings, arrays),
         {role: path for role in PATTERNS if (path := getattr(options, role))},
         settings.model_dump(),
-        [*stated, files.codes_setting(texts, options.bpe, given=asked.bpe is not None)],
+        [*stated, codes],
         texts,
     )
 

@@ -9,14 +9,16 @@ from mx2onnx.families.base import Options
 from mx2onnx.families.transformer import zoo
 from mx2onnx.families.transformer.checkpoint import Settings
 from mx2onnx.families.transformer.serving import require_fitting_vocabs
-from mx2onnx.settings import Setting
+from mx2onnx.settings import Origin, Setting
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.locate import PATTERNS, files_in, only, vocab_files
 from mx2onnx.source.vocab import Vocab, read_vocab
 from mx2onnx.text.recovery import recover_codes
+from mx2onnx.text.subwords import MAX_WORD, by_bpe_codes
 
 _SOURCE_SIDE = re.compile(r"(?<![a-z])(src|source)(?![a-z])")
 _TARGET_SIDE = re.compile(r"(?<![a-z])(tgt|trg|target)(?![a-z])")
+_LEAST_WHOLE = 0.9
 _NO_COUNTS = (
     "The vocabulary is in alphabetical order, so the BPE codes that it gives split rare words "
     "less exactly. For exact ones, learn them from the segmented training text: "
@@ -66,12 +68,27 @@ def text_files(source: Vocab, target: Vocab, bpe: Path | None) -> Texts:
     return texts
 
 
-def codes_setting(texts: Texts, file: Path | None, *, given: bool) -> Setting:
+def codes_setting(texts: Texts, source: Vocab, file: Path | None, *, given: bool) -> Setting:
     if file:
-        return Setting(name="bpe", value=file.name, origin="given" if given else "config")
+        detail = ""
+        if (share := _share_kept_whole(texts["bpe"][1], source)) < _LEAST_WHOLE:
+            detail = "CONTRADICTED by the vocabulary"
+            warn(
+                f"{file} keeps only {share:.0%} of the vocabulary's words whole, so it seems to be "
+                "another model's. Name the right codes with `bpe=`, or convert without any."
+            )
+        origin: Origin = "given" if given else "config"
+        return Setting(name="bpe", value=file.name, origin=origin, detail=detail)
     if "bpe" in texts:
         return Setting(name="bpe", value="learnt again", origin="vocabulary")
     return Setting(name="bpe", value="none", origin="vocabulary", detail="it has whole words")
+
+
+def _share_kept_whole(codes: str, vocab: Vocab) -> float:
+    """The codes that made a vocabulary split none of its words."""
+    words = [piece for piece in vocab.pieces if piece.isalpha() and len(piece) <= MAX_WORD]
+    some, segment = words[:: len(words) // 1000 + 1], by_bpe_codes(codes)
+    return sum(len(segment(word)) == 1 for word in some) / len(some) if some else 1
 
 
 def _find_vocabs(folder: Path) -> tuple[Path | None, Path | None]:
