@@ -114,7 +114,7 @@ def test_a_translator_needs_no_flag(cli, demo_model, tmp_path):
 
 
 def test_a_contradicted_flag_is_obeyed_with_a_warning(cli, demo_model, tmp_path):
-    outcome = cli("convert", demo_model, "--heads", 2, "--scaled", "-o", tmp_path, "--no-verify")
+    outcome = cli("convert", demo_model, "--heads", 2, "-o", tmp_path, "--no-verify")
     assert "heads = 2 (given), which contradicts the weights: 4" in outcome.err
     assert "heads: 2 (given: CONTRADICTED by the weights: 4)" in outcome.out
     assert Bundle.open(tmp_path).manifest.settings["heads"] == 2

@@ -38,8 +38,10 @@ def weigh(
 ) -> Evidence:
     is_learnt = _has_learnt_to_attend(settings, arrays)
     weights = settings.weights(arrays).once_each(settings.shapes())
-    if not is_learnt and shown_heads(attentions_in(weights)) is None:
+    heads = shown_heads(attentions_in(weights))
+    if not is_learnt and heads is None:
         return Evidence()  # What untrained weights write means nothing.
+    settings = settings.model_copy(update={"heads": heads or settings.heads})  # Not a wrong flag's.
     model, sentences = Variants(settings, arrays, target), _made_up_sentences(source)
     variants = itertools.starmap(Variant, itertools.product([True, False], repeat=3))
     if (best := _best({each: model.decode(each, sentences[:_FEW]) for each in variants})) is None:
