@@ -21,7 +21,7 @@ HEAVY = {"mxnet", "numpy", "onnx", "onnxruntime", "rich", "sacremoses", "tqdm"}
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signal_ends_quietly_and_leaves_nothing(demo_bundle, tmp_path, number):
     # The line that is too long warns just before the workers start on the rest.
-    text = b"nineteen thousand and seven\n" * 1023 + b"ten . " * 200 + b"\n"
+    text = b"nineteen thousand and seven\n" * 1023 + b"ten " * 400 + b"\n"
     command = [*PROGRAM, "translate", demo_bundle, "--beam", "32", "-o", tmp_path / "new" / "out"]
     with subprocess.Popen(
         command,
