@@ -11,6 +11,7 @@ from mx2onnx.cli.options import (
     Bgr,
     BundleDir,
     Filter,
+    IgnoreVerdict,
     ImageSize,
     Inputs,
     Mean,
@@ -51,6 +52,7 @@ def export(
         int | None, typer.Option(help="The most tokens in a translation; by default the model's.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    ignore_verdict: IgnoreVerdict = False,
 ) -> None:
     """Write one self-contained ONNX file for another runtime, checked against the bundle.
 
@@ -77,6 +79,7 @@ def export(
         alpha=alpha,
         max_length=max_length,
         force=force,
+        ignore_verdict=ignore_verdict,
     )
     say(f"opset {result.opset}, {result.precision}, {plural(result.nodes, 'node')}")
     say(f"inputs:  {' '.join(result.inputs)}")

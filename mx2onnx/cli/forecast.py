@@ -69,6 +69,7 @@ def forecast(context: typer.Context, flags: SeriesFlags) -> None:
         given["threads"],
         device=given["device"],
         tuning_dir=given["tuning_dir"],
+        ignore_verdict=given["ignore_verdict"],
     )
     from mx2onnx.forecasting.table import ITEM, TIME, csv_lines
 

@@ -7,6 +7,9 @@ import typer
 
 BundleDir = Annotated[Path, typer.Argument(metavar="DIR", help="A bundle that `convert` wrote.")]
 Device = Annotated[str, typer.Option(metavar="cpu|cuda", help="Where onnxruntime computes.")]
+IgnoreVerdict = Annotated[
+    bool, typer.Option("--ignore-verdict", help="Use a bundle whose verification FAILED.")
+]
 Precision = Annotated[str, typer.Option(metavar="float32|int8", help="The type of the weights.")]
 Threads = Annotated[
     int | None, typer.Option(metavar="N", help="By default one a core, up to MX2ONNX_THREADS.")

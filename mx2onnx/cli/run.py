@@ -17,6 +17,7 @@ from mx2onnx.cli.options import (
     Device,
     Encoding,
     Filter,
+    IgnoreVerdict,
     ImageSize,
     Mean,
     PieceName,
@@ -86,6 +87,7 @@ def run(
     freq: forecast.Freq = None,
     date_format: forecast.DateFormat = None,
     decimal: forecast.DecimalMark = None,
+    ignore_verdict: IgnoreVerdict = False,
 ) -> None:
     """Run one graph of a bundle on arrays or images, BERT on text, or a forecaster on series.
 
@@ -107,7 +109,14 @@ def run(
     @cache
     def open_piece(name: str | None) -> "Session":
         return mx2onnx.Session(
-            bundle, name, precision, threads, device=device, tuning_dir=tuning_dir, seed=seed
+            bundle,
+            name,
+            precision,
+            threads,
+            device=device,
+            tuning_dir=tuning_dir,
+            seed=seed,
+            ignore_verdict=ignore_verdict,
         )
 
     require_harmless(output, bundle, data, text, labels)

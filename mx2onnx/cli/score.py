@@ -15,6 +15,7 @@ from mx2onnx.cli.options import (
     BundleDir,
     Device,
     Encoding,
+    IgnoreVerdict,
     Precision,
     Pretokenized,
     SourceLanguage,
@@ -46,6 +47,7 @@ def score(
     threads: Threads = None,
     device: Device = "cpu",
     tuning_dir: TuningDir = None,
+    ignore_verdict: IgnoreVerdict = False,
 ) -> None:
     """Write the log probability of each given translation.
 
@@ -68,6 +70,7 @@ def score(
         device=device,
         tuning_dir=tuning_dir,
         bpe=bpe,
+        ignore_verdict=ignore_verdict,
     )
     texts = read_lines(source, encoding), read_lines(target, encoding)
     scores: Iterable[mx2onnx.Score]

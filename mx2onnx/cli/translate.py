@@ -15,6 +15,7 @@ from mx2onnx.cli.options import (
     BundleDir,
     Device,
     Encoding,
+    IgnoreVerdict,
     Precision,
     Pretokenized,
     SourceLanguage,
@@ -72,6 +73,7 @@ def translate(
             metavar="FILE", help="A vocabulary map or lexicon: faster, but scores change."
         ),
     ] = None,
+    ignore_verdict: IgnoreVerdict = False,
 ) -> None:
     """Translate text, with one output line for each input line.
 
@@ -105,6 +107,7 @@ def translate(
         tuning_dir=tuning_dir,
         bpe=bpe,
         shortlist=shortlist,
+        ignore_verdict=ignore_verdict,
     )
     lines = read_lines(source, encoding)
     live = not is_file and not (source is None and sys.stdin.seekable() and not sys.stdin.isatty())

@@ -21,6 +21,7 @@ from mx2onnx.graph.reader import load_graph
 from mx2onnx.runtime.backend import require_choice
 from mx2onnx.runtime.data import piece_data, require_no_pixels
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
+from mx2onnx.verdict import open_unless_failed
 
 PRECISIONS = ("float32", "float16", "int8")
 
@@ -45,9 +46,10 @@ def export(
     alpha: float | None = None,
     max_length: int | None = None,
     force: bool = False,
+    ignore_verdict: bool = False,
 ) -> Export:
     """Write one self-contained ONNX file, and keep it only if it agrees with the bundle."""
-    opened = Bundle.open(bundle)
+    opened = open_unless_failed(bundle, ignore_verdict)
     opened.warn_if_random()
     require_opset(opset, LOWEST_OPSET)
     require_target(opened, Path(output), force=force)

@@ -37,7 +37,9 @@ class TranslatorCheck:
         threads = 1 if precision == "int8" else None
         with warnings.catch_warnings():  # Made-up sentences often reach the length limit.
             warnings.simplefilter("ignore", Mx2onnxWarning)
-            translator = Translator(model.bundle, precision, threads, pretokenized=True)
+            translator = Translator(
+                model.bundle, precision, threads, pretokenized=True, ignore_verdict=True
+            )
             self._expected = [
                 best
                 for batch in self._batches

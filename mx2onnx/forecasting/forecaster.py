@@ -21,6 +21,7 @@ from mx2onnx.progress import track
 from mx2onnx.runtime.draws import has_draws
 from mx2onnx.runtime.session import Session
 from mx2onnx.source.files import read_json
+from mx2onnx.verdict import open_unless_failed
 
 if TYPE_CHECKING:
     from mx2onnx.forecasting.series import Series
@@ -40,8 +41,9 @@ class Forecaster:
         *,
         device: str = "cpu",
         tuning_dir: PathArg | None = None,
+        ignore_verdict: bool = False,
     ) -> None:
-        opened = Bundle.open(bundle)
+        opened = open_unless_failed(bundle, ignore_verdict)
         if "transform" not in opened.manifest.files:
             raise InputError(
                 f"{opened.folder} is no forecaster, so it takes no table of series. "
@@ -62,7 +64,14 @@ class Forecaster:
             needed = [each for each in self._recipe.features if not each.has_default]
             self._recipe = replace(self._recipe, features=needed)
         self._open = partial(
-            Session, opened, None, precision, threads, device=device, tuning_dir=tuning_dir
+            Session,
+            opened,
+            None,
+            precision,
+            threads,
+            device=device,
+            tuning_dir=tuning_dir,
+            ignore_verdict=True,
         )
         self._unseeded: Session | None = None
 

@@ -78,7 +78,12 @@ def verify(
     expected = []
     if expect is not None and not files.pieces:
         translator = Translator(
-            opened, src_lang=src_lang, tgt_lang=tgt_lang, pretokenized=pretokenized, device=device
+            opened,
+            src_lang=src_lang,
+            tgt_lang=tgt_lang,
+            pretokenized=pretokenized,
+            device=device,
+            ignore_verdict=True,
         )
         expected = [
             compare_translations(translator, *expect, beam=beam, alpha=alpha, encoding=encoding)

@@ -24,6 +24,7 @@ from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.runtime.predictions import Predictions
 from mx2onnx.runtime.rows import count_rows, has_independent_rows, run_in_parts
 from mx2onnx.runtime.variants import PORTABLE, OptimizedGraphs, open_variant
+from mx2onnx.verdict import open_unless_failed
 
 ROWS_A_WORKER = 2  # With fewer, one odd row would leave half of the threads idle.
 
@@ -36,6 +37,8 @@ class Session:
 
     A model that samples draws anew in each run and in each session. Two sessions with the same
     `seed` give the same outputs for the same series of runs.
+
+    A bundle whose verdict is FAILED is refused, unless `ignore_verdict`.
     """
 
     def __init__(
@@ -48,9 +51,10 @@ class Session:
         device: str = "cpu",
         tuning_dir: PathArg | None = None,
         seed: int | None = None,
+        ignore_verdict: bool = False,
     ) -> None:
         require_seed(seed)
-        opened = Bundle.open(bundle)
+        opened = open_unless_failed(bundle, ignore_verdict)
         opened.warn_if_random()
         name = opened.piece_name(piece)
         self._bundle, self._name, self._piece = opened, name, opened.piece(name)

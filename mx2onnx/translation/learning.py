@@ -87,7 +87,9 @@ def shortlist(
 
     pairs = given()
     if not translations:
-        translator = Translator(model.bundle, precision, threads, pretokenized=True, device=device)
+        translator = Translator(
+            model.bundle, precision, threads, pretokenized=True, device=device, ignore_verdict=True
+        )
         pairs = _translated(translator, pairs)
     counts = _Counts(model)
     for chunk in _chunks(track(pairs, "line", total, "Learning")):

@@ -27,6 +27,7 @@ from mx2onnx.translation.rules import Hypothesis, SearchOptions
 from mx2onnx.translation.scoring import MAX_TARGET, Score, forced_log_probs
 from mx2onnx.translation.search import Engine
 from mx2onnx.translation.shortlist import read_shortlist
+from mx2onnx.verdict import open_unless_failed
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Translator:
     The languages, which are for Moses' tokeniser, and the `bpe` codes are by default the bundle's.
     `shortlist` is CTranslate2's vocabulary map or Sockeye's top-k lexicon. It makes translating
     faster, raises the scores, and changes some translations.
+    A bundle whose verdict is FAILED is refused, unless `ignore_verdict`.
     """
 
     def __init__(
@@ -73,8 +75,9 @@ class Translator:
         tuning_dir: PathArg | None = None,
         bpe: PathArg | None = None,
         shortlist: PathArg | None = None,
+        ignore_verdict: bool = False,
     ) -> None:
-        self.bundle = opened = Bundle.open(bundle)
+        self.bundle = opened = open_unless_failed(bundle, ignore_verdict)
         model = TranslationModel.of(opened)
         self._model = model = dataclasses.replace(model, shortlisted=shortlist is not None)
         opened.warn_if_random()
@@ -103,6 +106,7 @@ class Translator:
             tuning_dir=tuning_dir and Path(tuning_dir).absolute(),
             bpe=codes,
             shortlist=listed,
+            ignore_verdict=ignore_verdict,
         )
 
     def __reduce__(self) -> tuple[Callable[[], "Translator"], tuple[()]]:

@@ -32,7 +32,7 @@ def text_probe(bundle: Bundle, device: str) -> TextProbe | None:
     lines = _lines(tokenizer, model)
 
     def answers() -> list[TextAnswer]:
-        open_piece = cache(partial(Session, bundle, device=device))
+        open_piece = cache(partial(Session, bundle, device=device, ignore_verdict=True))
         with warnings.catch_warnings(action="ignore", category=Mx2onnxWarning):
             return [_answer(tokenizer, model, line, open_piece) for line in lines]
 

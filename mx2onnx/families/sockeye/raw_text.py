@@ -39,7 +39,8 @@ def text_probe(bundle: Bundle, device: str) -> TextProbe:
 
     def answer() -> list[TextAnswer]:
         with warnings.catch_warnings(action="ignore"):  # Of the unknown word, and the length limit.
-            results = Translator(bundle, pretokenized=True, device=device).translate(lines)
+            translator = Translator(bundle, pretokenized=True, device=device, ignore_verdict=True)
+            results = translator.translate(lines)
         return [_answer(each.text, each.score) for each in results]
 
     return TextProbe(lines, answer)

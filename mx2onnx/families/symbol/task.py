@@ -101,7 +101,7 @@ class LanguageModel(Task):
         tokens = np.random.default_rng(0).integers(self._classes, size=shape)
         other, (row, column) = tokens.copy(), (size // 2 for size in shape)
         other[row, column] = (other[row, column] + 1) % self._classes
-        session = Session(self.bundle, threads=self.recipe.threads)
+        session = Session(self.bundle, threads=self.recipe.threads, ignore_verdict=True)
         before, after = (session.run(self._feeds(ids))[0] for ids in (tokens, other))
         if before.size != tokens.size * self._classes:
             raise self._misfit("it does not give logits for every token")

@@ -39,7 +39,7 @@ def text_probe(bundle: Bundle, device: str) -> TextProbe | None:
 
     def answer() -> list[TextAnswer]:
         with warnings.catch_warnings(action="ignore"):  # Of unknown tokens, and the length limit.
-            translator = Translator(bundle, device=device)
+            translator = Translator(bundle, device=device, ignore_verdict=True)
             results = translator.translate(lines, max_length=_STEPS, split=False)
         return [
             TextAnswer(source.ids(source.tokens(line)), each.ids, each.score, each.text)
