@@ -22,12 +22,17 @@ from pydantic import (
 )
 
 from mx2onnx.errors import DamagedBundleError, InputError, Mx2onnxWarning, listing, plural
+from mx2onnx.paths import user_path
 from mx2onnx.settings import Basis, Setting
 from mx2onnx.source.files import read_json, require_unicode
 from mx2onnx.source.params import DTYPES
 
 FORMAT_VERSION = 3  # docs/bundle.md says what the earlier ones lack.
 MANIFEST = "manifest.json"
+DERIVED = "derived"
+CHECKPOINT, LOG = "training/checkpoint.npz", "training/log.jsonl"
+# What later commands add to a bundle, which its manifest does not list.
+BESIDE_MANIFEST = ("reference.npz", "verdict.json", DERIVED, CHECKPOINT, LOG)
 ENCODER, DECODER = "translator_encoder", "translator_decoder"  # The pieces that translate.
 RANDOM_WEIGHTS = "This bundle has RANDOM WEIGHTS: its outputs mean nothing."
 _TRAINED_FROM_RANDOM = "This bundle was trained from RANDOM WEIGHTS, not from the zoo's."
@@ -171,7 +176,7 @@ class Bundle:
         """Check that the files are there and whole, without reading a graph."""
         if isinstance(folder, Bundle):
             return folder
-        folder = Path(folder)
+        folder = user_path(folder)
         require_unicode(folder)
         path = folder / MANIFEST
         if not path.is_file():
@@ -212,11 +217,15 @@ class Bundle:
         manifest, root = self.manifest, self.folder.resolve()
         sizes = dict.fromkeys((path.name for path in self.own_files()), 1)
         sizes |= {manifest.weights_file: manifest.weights_bytes} if manifest.weights_file else {}
-        entries = (Path(top, n) for top, folders, files in os.walk(root) for n in folders + files)
+        names = [*sizes, *BESIDE_MANIFEST, *(source.path for source in manifest.sources.values())]
+        # What the user has added beside them is never read, and may be any link.
+        entries = [root / name for name in dict.fromkeys(names) if not Path(name).is_absolute()]
+        for top, folders, files in () if (root / DERIVED).is_symlink() else os.walk(root / DERIVED):
+            entries += [Path(top, name) for name in folders + files]
         problems = [
             f"{path.relative_to(root)} is a link that leads outside. Copy the file itself in."
             for path in entries
-            if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root)
+            if not Path(os.path.realpath(path)).is_relative_to(root)
         ]
         for file, least in sizes.items():
             if not (root / file).is_file():
@@ -288,6 +297,8 @@ def damaged(path: Path, error: ValidationError) -> DamagedBundleError:
 
 def is_bundle(folder: Path) -> bool:
     """Whether mx2onnx wrote this folder. Other tools write a manifest.json too."""
+    if not os.path.isfile(folder / MANIFEST):  # noqa: PTH113
+        return False
     try:
         document = read_json(folder / MANIFEST, "JSON")
     except InputError:

@@ -14,13 +14,14 @@ from mx2onnx.gluon.vision_recipes import zoo_labels
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import require_opset
 from mx2onnx.packing import tensor_spec, write_bundle
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.predictions import LABELS, class_count, labels_in, output_kind
 from mx2onnx.runtime.preprocessing import settle_pixels
 from mx2onnx.settings import Basis, Setting
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.locate import PATTERNS
-from mx2onnx.staging import locked, require_room, spare
+from mx2onnx.staging import locked, refuse_to_overwrite, require_room
 
 
 def convert(
@@ -126,7 +127,9 @@ def convert(
         folder = _path(output) or Path(f"{name}-onnx")
         with locked(folder):
             require_room(folder, "a bundle", is_bundle, force=force)
-            spare(given.weights + ((options.labels,) if options.labels else ()), folder)
+            refuse_to_overwrite(
+                folder, given.weights + ((options.labels,) if options.labels else ())
+            )
             converted = family.convert(source, options)
             converted.stated += given.stated
             if "mean" in family.options:
@@ -174,7 +177,7 @@ def _unpacked(options: Options, archives: Archives) -> Options:
 
 
 def _path(given: PathArg | None) -> Path | None:
-    return None if given is None else Path(given).expanduser()
+    return None if given is None else user_path(given)
 
 
 def _check_options(options: Options, family: Family, *, from_zoo: bool) -> None:

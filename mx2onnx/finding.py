@@ -16,6 +16,7 @@ from mx2onnx.gluon.export import input_names, is_block, run_examples, save_block
 from mx2onnx.gluon.user_block import build_user_block
 from mx2onnx.gluon.vision import build_zoo_model, in_a_zoo
 from mx2onnx.gluon.vision_recipes import block_recipe, class_names
+from mx2onnx.paths import user_path
 from mx2onnx.settings import Setting
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.input_specs import parse_inputs
@@ -66,7 +67,7 @@ def found(model: Any, inputs: Any, options: Options, archives: Archives) -> Iter
         with _built(model, options, archives) as built:
             yield built
     else:
-        yield Found(find_checkpoint(Path(model).expanduser(), options.params, archives), options)
+        yield Found(find_checkpoint(user_path(model), options.params, archives), options)
 
 
 def _names_a_vision_model(model: object, options: Options, archives: Archives) -> bool:
@@ -90,7 +91,7 @@ def _built(model: Any, options: Options, archives: Archives) -> Iterator[Found]:
         raise InputError(f"`classes=` must be from 1 to {MAX_CLASSES:,}, not {options.classes}.")
     inputs, recipe = options.inputs, None
     if options.block is not None:
-        files = find_checkpoint(Path(model).expanduser(), options.params, archives)
+        files = find_checkpoint(user_path(model), options.params, archives)
         if (params := files.params) is None:
             raise InputError(f"`block=` needs weights, and {model} has none. Name a .params file.")
         name, title = files.name, options.block

@@ -11,6 +11,7 @@ from mx2onnx.bundle import MANIFEST, Bundle, Manifest, PathArg, TensorSpec, is_b
 from mx2onnx.errors import InputError
 from mx2onnx.families.base import Options, as_tuple
 from mx2onnx.families.catalog import family_taking, find_checkpoint
+from mx2onnx.paths import user_path
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.input_specs import show_dims
 from mx2onnx.source.locate import PATTERNS, Checkpoint
@@ -76,7 +77,7 @@ def inspect(
 
     The keywords are for a checkpoint, and mean what they do in `convert`.
     """
-    path = path.folder if isinstance(path, Bundle) else Path(path).expanduser()
+    path = path.folder if isinstance(path, Bundle) else user_path(path)
     # Other tools put a manifest.json beside a checkpoint, and ours may be damaged.
     if is_bundle(path) or ((path / MANIFEST).is_file() and any(path.glob("*.onnx"))):
         if params or inputs or cut_at:
@@ -87,7 +88,7 @@ def inspect(
         return BundleDescription(**dict(bundle.manifest), verdict=last_verdict(bundle))
     options = Options(inputs=as_tuple(inputs), cut_at=as_tuple(cut_at))
     with Archives().in_use() as archives:
-        weights = archives.file(Path(params), *PATTERNS["params"]) if params else None
+        weights = archives.file(user_path(params), *PATTERNS["params"]) if params else None
         checkpoint = find_checkpoint(path, weights, archives)
         family = family_taking(checkpoint)
         found = family.describe(checkpoint, options) if family else None

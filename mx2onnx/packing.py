@@ -3,7 +3,7 @@
 import importlib.metadata
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,10 +26,12 @@ from mx2onnx.families.base import Converted, Family, Graph
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import set_opset
 from mx2onnx.graph.writer import write_graphs
+from mx2onnx.outputs import require_harmless, written_in
 from mx2onnx.parity.row_axes import show_row_axes
+from mx2onnx.paths import real_path
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.files import file_hash, require_unicode
-from mx2onnx.staging import spare, staged
+from mx2onnx.staging import refuse_to_overwrite, staged
 from mx2onnx.translation.derived import derive_defaults
 
 
@@ -49,11 +51,11 @@ def write_bundle(
     require_unicode(folder)
     for path in originals.values():
         require_unicode(path)
-    spare(originals.values(), folder)
+    refuse_to_overwrite(folder, originals.values())
     for graph in converted.graphs.values():
         set_opset(graph.model, opset)
     pieces = {piece: _piece(piece, graph) for piece, graph in converted.graphs.items()}
-    with staged(folder) as new, _reporting_invalid_graphs():
+    with staged(folder, written_in(folder)) as new, _reporting_invalid_graphs():
         new.mkdir()
         models = {pieces[piece].file: graph.model for piece, graph in converted.graphs.items()}
         written = write_graphs(new, models)
@@ -91,15 +93,18 @@ def write_bundle(
             derive_defaults(translator)
 
 
-def write_model(path: Path, model: ir.Model, *, external: bool, shapes: bool) -> None:
+def write_model(
+    path: Path, model: ir.Model, read: Iterable[Path], *, external: bool, shapes: bool
+) -> None:
     """Write a lone graph. Weights go beside it if they are `external`, or too large to embed.
 
-    `shapes` stores what ONNX can infer of each inner tensor.
+    `shapes` stores what ONNX can infer of each inner tensor. `read` are its source files.
     """
+    require_harmless(path, None, read)
     if shapes:
         ShapeInferencePass()(model)
     with staged(path) as new, _reporting_invalid_graphs():
-        final = path.resolve()
+        final = real_path(path)
         written = write_graphs(
             new.parent, {new.name: model}, f"{final.name}.data", external=external
         )

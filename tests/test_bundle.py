@@ -25,7 +25,7 @@ def test_bundle_is_relocatable(demo_copy, tmp_path):
 def test_existing_bundle_needs_force(demo_model, demo_copy):
     with pytest.raises(InputError, match="force=True"):
         mx2onnx.convert(demo_model, demo_copy, heads=2)
-    mx2onnx.convert(demo_model, demo_copy, heads=2, force=True)
+    mx2onnx.convert(demo_model, demo_copy, heads=2, scaled=True, force=True)
     assert Bundle.open(demo_copy).manifest.settings["heads"] == 2
 
 
@@ -38,7 +38,7 @@ def test_force_spares_a_folder_that_is_no_bundle(demo_model, tmp_path):
 
 def test_force_spares_the_source(demo_model, demo_copy):
     shutil.copytree(demo_model, demo_copy / "original")
-    with pytest.raises(InputError, match="would delete"):
+    with pytest.raises(InputError, match="the folder that holds"):
         mx2onnx.convert(demo_copy / "original", demo_copy, heads=4, force=True)
 
 
@@ -49,7 +49,7 @@ def test_full_disk_keeps_the_old_bundle(demo_model, demo_copy, monkeypatch):
     before = contents(demo_copy)
     monkeypatch.setattr(packing, "_versions", full)
     with pytest.raises(InputError, match="No space left"):
-        mx2onnx.convert(demo_model, demo_copy, heads=2, force=True)
+        mx2onnx.convert(demo_model, demo_copy, heads=2, scaled=True, force=True)
     assert contents(demo_copy) == before
     assert list(demo_copy.parent.iterdir()) == [demo_copy]
 

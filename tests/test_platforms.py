@@ -62,7 +62,7 @@ def test_nothing_is_open_when_its_folder_is_renamed(demo_model, tmp_path, like_w
         mx2onnx.optimize(bundle)
         mx2onnx.build_gradient(bundle / "encoder.onnx", tmp_path / "grad")
         mx2onnx.train(bundle, tmp_path / "trained", source=text, target=text, steps=1, force=True)
-    assert {"bundle", "grad", "trained", "old"} <= set(like_windows)
+    assert {"bundle", "grad", "manifest.json", "ready"} <= set(like_windows)
 
 
 _V1 = "/sys/fs/cgroup/cpu/cpu.cfs_"

@@ -1,7 +1,6 @@
 """Reading any ONNX model into the one form that the rules are written for."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import TypeAlias
 
 import onnx
@@ -13,6 +12,7 @@ from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError, warn
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.reader import unmap_weights
+from mx2onnx.paths import user_path
 
 # An ONNX file, a bundle with one graph, or a model in memory.
 ModelArg: TypeAlias = PathArg | onnx.ModelProto | ir.Model
@@ -25,7 +25,7 @@ def load_model(model: ModelArg) -> ir.Model:
         return _normalised(model.clone(), "the model")
     if isinstance(model, onnx.ModelProto):
         return _normalised(ir.from_proto(model), "the model")
-    path = Path(model)
+    path = user_path(model)
     if path.is_dir():
         bundle = Bundle.open(path)
         if len(pieces := bundle.manifest.pieces) > 1 and "model" not in pieces:

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 import onnx_ir as ir
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from mx2onnx.autodiff.backward import is_float
 from mx2onnx.autodiff.loading import RANDOM_MARK, ModelArg, load_model
@@ -16,10 +16,11 @@ from mx2onnx.bundle import PathArg, TensorSpec
 from mx2onnx.errors import InputError
 from mx2onnx.graph.value import Value
 from mx2onnx.graph.writer import WEIGHTS_FILE, write_graphs
+from mx2onnx.paths import user_path
 from mx2onnx.staging import require_room, staged
 
 SPLIT = "split.json"
-_FILES = {"gradient.onnx", "forward.onnx", "backward.onnx", WEIGHTS_FILE, SPLIT}
+_FILES = (SPLIT, "gradient.onnx", "forward.onnx", "backward.onnx", WEIGHTS_FILE)
 
 
 class Split(BaseModel):
@@ -48,8 +49,8 @@ def build_gradient(
 
     `train` has globs for the weights, by default every trainable one. `input_grads` names inputs.
     """
-    folder = Path(output)
-    read = [Path(model)] if isinstance(model, str | PathLike) else []
+    folder = user_path(output)
+    read = [user_path(model)] if isinstance(model, str | PathLike) else []
     require_room(folder, "a folder of gradient graphs", _is_result, force=True, keep=read)
     loaded = load_model(model)
     g = Tape(loaded)
@@ -90,7 +91,7 @@ def build_gradient(
         backward_output_gradients=tensor_specs(used(seeds.values())),
         gradients=tensor_specs(gradients),
     )
-    with staged(folder) as new:
+    with staged(folder, _FILES if _is_result(folder) else ()) as new:
         new.mkdir()
         graphs = {f"{name}.onnx": g.extract(name, *ends) for name, ends in models.items()}
         for graph in graphs.values() if RANDOM_MARK in loaded.metadata_props else ():
@@ -101,7 +102,11 @@ def build_gradient(
 
 
 def _is_result(folder: Path) -> bool:
-    return (folder / SPLIT).is_file() and {path.name for path in folder.iterdir()} <= _FILES
+    try:
+        Split.model_validate_json((folder / SPLIT).read_bytes())
+    except (OSError, ValidationError):  # Other tools write a split.json too.
+        return False
+    return True
 
 
 def _seed(g: Tape, output: Value) -> Value:

@@ -1,6 +1,7 @@
 """Printing. Names from a model stay text: they are never markup or terminal codes."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mx2onnx.cli.flags import as_flags
-from mx2onnx.errors import InputError
+from mx2onnx.errors import OutputExistsError
+from mx2onnx.paths import user_path
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -54,13 +56,26 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def require_harmless(target: Path | None, bundle: Path | None, *inputs: Path | None) -> None:
     """Refuse an output file before the work is done, and never write over what is being read."""
+    from mx2onnx import outputs
     from mx2onnx.bundle import Bundle
-    from mx2onnx.staging import spare
 
-    if target is not None and target.is_dir():
-        raise InputError(f"{target} is a folder. Name a file for the output.")
-    if target is not None and target.is_file():
-        spare([*filter(None, inputs), *(Bundle.open(bundle).own_files() if bundle else ())], target)
+    if target is None:
+        return
+    target = user_path(target)
+    opened = Bundle.open(bundle) if bundle and target.is_file() else None
+    outputs.require_harmless(target, opened, filter(None, inputs))
+    if target.is_file() and _is_standard_input(target):
+        raise OutputExistsError(
+            f"writing {target} would overwrite the file on standard input. "
+            "Choose another place for the output."
+        )
+
+
+def _is_standard_input(path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
+    except (AttributeError, OSError, ValueError):  # It is closed, or is no file.
+        return False
 
 
 def write_lines(path: Path | None, lines: Iterable[str]) -> None:

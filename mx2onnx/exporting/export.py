@@ -18,6 +18,7 @@ from mx2onnx.families.catalog import example_sizes
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import require_opset
 from mx2onnx.graph.reader import load_graph
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.backend import require_choice
 from mx2onnx.runtime.data import piece_data, require_no_pixels
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
@@ -52,8 +53,9 @@ def export(
     opened = open_unless_failed(bundle, ignore_verdict)
     opened.warn_if_random()
     require_opset(opset, LOWEST_OPSET)
-    require_target(opened, Path(output), force=force)
-    report = Export(Path(output), opset, precision)
+    read = [] if data is None or isinstance(data, Mapping) else [user_path(data)]
+    require_target(opened, user_path(output), read, force=force)
+    report = Export(user_path(output), opset, precision)
     search = {"beam": beam, "alpha": alpha, "max_length": max_length}
     pixels, examples = Pixels(mean, std, bgr, size, resize, filter), example_sizes(opened)
     if translator := whole_translator(opened, piece, search, reshaped=bool(inputs) or not nms):

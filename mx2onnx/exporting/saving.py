@@ -1,6 +1,6 @@
 """Writing the one file, which appears only if it passes its check."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from mx2onnx.bundle import Bundle, TensorSpec
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.exporting.report import Export
 from mx2onnx.graph.writer import write_graphs
+from mx2onnx.outputs import require_harmless
 from mx2onnx.staging import require_room, staged
 from mx2onnx.transforms.constants import count_nodes
 
@@ -18,10 +19,11 @@ class _Disagrees(Exception):
     """Leaves `staged` without replacing the target."""
 
 
-def require_target(bundle: Bundle, output: Path, *, force: bool) -> None:
+def require_target(bundle: Bundle, output: Path, read: Iterable[Path], *, force: bool) -> None:
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file, such as {output / 'model.onnx'}.")
-    require_room(output, "an ONNX file", _is_onnx, force=force, keep=bundle.own_files())
+    require_harmless(output, bundle, read)
+    require_room(output, "an ONNX file", _is_onnx, force=force)
 
 
 def _is_onnx(path: Path) -> bool:

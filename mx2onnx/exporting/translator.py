@@ -12,6 +12,8 @@ from mx2onnx.exporting.translator_check import TranslatorCheck
 from mx2onnx.families.catalog import find_family
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import set_opset
+from mx2onnx.outputs import require_harmless
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.backend import PRECISIONS, require_choice
 from mx2onnx.settings import shown
 from mx2onnx.source.bpe import read_bpe_codes
@@ -57,13 +59,13 @@ def export_translator(
         )
     if isinstance(data, Mapping):
         raise InputError("for a whole translator, `data=` is a file of sentences to compare on.")
-    sentences = None if data is None else Path(data)
+    sentences = None if data is None else user_path(data)
     options = model.rules.complete(SearchOptions.given(**search))
     facts = _facts(model, options)
     texts = {_beside(report.path, name): text for name, text in _texts(model).items()}
-    keep = [*model.bundle.own_files(), *filter(None, [sentences])]
     for path in texts:
-        require_room(path, "a file", Path.is_file, force=force, keep=keep)
+        require_harmless(path, model.bundle, filter(None, [sentences]))
+        require_room(path, "a file", Path.is_file, force=force)
 
     comparison = TranslatorCheck(model, search, report.precision, sentences)
     graph = translator_graph(model, options, report.precision)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from numbers import Real
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError, MissingDependencyError, UnsupportedError, plural
 from mx2onnx.forecasting.recipe import CATEGORIES, ForecastSettings, read_recipe
+from mx2onnx.paths import user_path
 from mx2onnx.progress import track
 from mx2onnx.runtime.draws import has_draws
 from mx2onnx.runtime.session import Session
@@ -110,7 +110,7 @@ class Forecaster:
             if names
         }
         if isinstance(frame, str | PathLike):
-            table = tables.read_table(Path(frame), roles, encoding)
+            table = tables.read_table(user_path(frame), roles, encoding)
         else:
             table = tables.from_frame(frame, roles)
         with warnings.catch_warnings():

@@ -22,6 +22,7 @@ from mx2onnx.parity.report import PieceReport, Report
 from mx2onnx.parity.stored import Recorder, StoredReference
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.parity.weights import weight_problems
+from mx2onnx.paths import user_path
 from mx2onnx.progress import track
 from mx2onnx.runtime.backend import old_runtime_advice, open_graph, require_device
 from mx2onnx.runtime.feeds import fit_inputs
@@ -198,7 +199,7 @@ def _original_files(bundle: Bundle, source: PathArg | None, archives: Archives) 
     files = {role: bundle.folder / recorded[role].path for role in family.reference_roles(recorded)}
     if source is not None:
         claims = family.takes_folder
-        files |= relocate(archives.model(Path(source), claims), files, claims)
+        files |= relocate(archives.model(user_path(source), claims), files, claims)
     files = {role: archives.file(path) for role, path in files.items()}
     if gone := [str(archives.original(path)) for path in files.values() if not path.is_file()]:
         raise NoReferenceError(

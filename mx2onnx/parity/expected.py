@@ -1,12 +1,11 @@
 """Checking a translator against the user's old system, which shares none of our settings."""
 
-from pathlib import Path
-
 from mx2onnx.bundle import PathArg
 from mx2onnx.errors import InputError
 from mx2onnx.parity.compare import Difference
 from mx2onnx.parity.report import PieceReport
 from mx2onnx.parity.tolerance import MAX_OTHER_TRANSLATIONS
+from mx2onnx.paths import user_path
 from mx2onnx.text.codec import plain
 from mx2onnx.text.lines import read_lines
 from mx2onnx.translation.translator import Translator
@@ -24,7 +23,7 @@ def compare_translations(
     encoding: str | None,
 ) -> PieceReport:
     """The error is the share of lines that differ."""
-    lines, expected = (list(read_lines(Path(file), encoding)) for file in (source, target))
+    lines, expected = (list(read_lines(user_path(file), encoding)) for file in (source, target))
     if len(lines) != len(expected) or not any(map(plain, lines)):
         raise InputError(
             f"{source} has {len(lines):,} lines and {target} has {len(expected):,}. "

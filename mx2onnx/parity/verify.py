@@ -14,6 +14,7 @@ from mx2onnx.parity.expected import compare_translations
 from mx2onnx.parity.files import check_files
 from mx2onnx.parity.report import Report
 from mx2onnx.parity.stored import FILE
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.data import by_name_if_possible, piece_data, require_no_pixels
 from mx2onnx.runtime.feeds import read_arrays
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
@@ -138,7 +139,7 @@ def _inputs(
 
 
 def _arrays(given: PathArg | Arrays | None) -> Arrays | None:
-    return given if given is None or isinstance(given, Mapping) else read_arrays(Path(given))
+    return given if given is None or isinstance(given, Mapping) else read_arrays(user_path(given))
 
 
 def _live_or_replayed(bundle: Bundle, compare: Callable[..., Report]) -> Report:

@@ -12,6 +12,7 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError
+from mx2onnx.paths import is_stream
 from mx2onnx.progress import track
 from mx2onnx.runtime.dataset import Batch, Data
 from mx2onnx.runtime.feeds import writing_arrays
@@ -86,7 +87,7 @@ def gathering(
     """Yields a function that keeps a result, and a list that ends up with what was written."""
     spools: dict[str, _Spool] = {}
     written: list[TensorSpec] = []
-    beside = path.parent if path.parent.is_dir() and not path.is_char_device() else None
+    beside = path.parent if path.parent.is_dir() and not is_stream(path) else None
 
     def keep(result: Result) -> None:
         for spec, array in zip(outputs, result.outputs, strict=True):

@@ -13,6 +13,7 @@ from mx2onnx.arrays import TRIAL_NUMBERS, Array
 from mx2onnx.bundle import Bundle, PathArg, RowAxes, TensorSpec
 from mx2onnx.errors import InputError
 from mx2onnx.families.catalog import example_sizes
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.backend import open_graph, run_graph
 from mx2onnx.runtime.dataset import TRIAL_ROWS, Data, Shown, Split, spread
 from mx2onnx.runtime.feeds import fit_inputs, read_arrays
@@ -139,6 +140,7 @@ def piece_data(
     if isinstance(found, Path) and _holds_images(found):
         pixels = bundle_pixels(bundle, piece, ImageSpec.of(specs), pixels, may_guess=may_guess)
     data = open_data(specs, found, pixels, example_sizes(bundle), shown)
+    data.path = None if isinstance(given, Mapping) else user_path(given)
     if isinstance(data, ImageData) and tries_size and specs == described.inputs:
         data.require_size(portable())
     return data
@@ -159,7 +161,7 @@ def by_name_if_possible(given: PathArg | Arrays) -> Arrays | Path:
     """An `.npz` names its arrays. Any other file needs to be told which input it is for."""
     if isinstance(given, Mapping):
         return given
-    path = Path(given)
+    path = user_path(given)
     return read_arrays(path) if not path.is_dir() and read_bytes(path, 2) == b"PK" else path
 
 

@@ -4,6 +4,7 @@ import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,6 +37,7 @@ class Data(ABC):
 
     unit = "row"
     files: list[str] | None = None  # Each row's image.
+    path: Path | None = None  # The file or folder that the user named.
 
     def __init__(self, specs: Sequence[TensorSpec], shown: Shown) -> None:
         self.specs, self._shown = specs, shown
@@ -44,6 +46,13 @@ class Data(ABC):
     @abstractmethod
     def count(self) -> int:
         """Arrays that must run whole are one row."""
+
+    def read_from(self) -> list[Path]:
+        if self.path is None:
+            return []
+        return (
+            [self.path / name for name in self.files or ()] if self.path.is_dir() else [self.path]
+        )
 
     @functools.cached_property
     def split(self) -> Split | None:

@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mx2onnx.bundle import Bundle
+from mx2onnx.bundle import DERIVED, Bundle
 from mx2onnx.source.files import file_hash
-from mx2onnx.staging import staged
+from mx2onnx.staging import WHOLE_FOLDER, staged
 
-FOLDER = "derived"
+FOLDER = DERIVED
 # Change this number when what is stored can no longer be used. Stored keys have this spelling.
 FORMAT = "0.1.0"
 
@@ -30,7 +30,7 @@ class Entry:
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        with staged(self.path) as new:
+        with staged(self.path, WHOLE_FOLDER) as new:
             yield new
         for path in self.outdated():
             with suppress(OSError):

@@ -12,6 +12,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError, warn
+from mx2onnx.paths import user_path
 from mx2onnx.runtime import derived
 from mx2onnx.runtime.backend import load_onnxruntime, thread_limit
 from mx2onnx.source.files import read_json
@@ -98,7 +99,7 @@ class PlanStore:
 
     def _paths(self) -> list[Path]:
         if self.tuning_dir is not None:
-            return [Path(self.tuning_dir) / FILE]
+            return [user_path(self.tuning_dir) / FILE]
         return [self.bundle.folder / derived.FOLDER / FILE, _user_cache()]
 
     def _changes(self, saved: Saved, variants: list[str]) -> list[str]:

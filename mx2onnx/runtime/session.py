@@ -11,6 +11,8 @@ import numpy.typing as npt
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg, TensorSpec
 from mx2onnx.errors import InputError, warn
+from mx2onnx.outputs import require_harmless
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.backend import thread_limit
 from mx2onnx.runtime.batching import gathering, run_batches, run_to_file
 from mx2onnx.runtime.data import Arrays, piece_data
@@ -123,11 +125,12 @@ class Session:
         By default those are five classes, or every box. `output` also gets what `run_to_file`
         would write, once the last has been taken.
         """
-        names = None if labels is None else Path(labels)
+        names = None if labels is None else user_path(labels)
         predictions = Predictions.of(self._bundle, self._name, top, names)
         rows = data if isinstance(data, Data) else self.read(data)
         with ExitStack() as files:
-            kept = output and files.enter_context(gathering(self.outputs, rows, Path(output)))
+            path = self._output_file(output, rows, names) if output else None
+            kept = path and files.enter_context(gathering(self.outputs, rows, path))
             for result in run_batches(self.run, rows, batch_size):
                 if kept:
                     kept[0](result)
@@ -135,7 +138,14 @@ class Session:
 
     def run_to_file(self, data: Data, output: PathArg, batch_size: int = 1) -> list[TensorSpec]:
         """Run what `read` gave in batches, into an `.npz`. Its `files` names each row's image."""
-        return run_to_file(self.run, self.outputs, data, Path(output), batch_size)
+        return run_to_file(
+            self.run, self.outputs, data, self._output_file(output, data), batch_size
+        )
+
+    def _output_file(self, output: PathArg, data: Data, labels: Path | None = None) -> Path:
+        path = user_path(output)
+        require_harmless(path, self._bundle, filter(None, [*data.read_from(), labels]))
+        return path
 
 
 def _open(

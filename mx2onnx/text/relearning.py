@@ -9,6 +9,8 @@ from pathlib import Path
 
 from mx2onnx.bundle import PathArg
 from mx2onnx.errors import InputError, warn
+from mx2onnx.outputs import require_harmless
+from mx2onnx.paths import user_path
 from mx2onnx.progress import track
 from mx2onnx.source.bpe import is_bpe_codes
 from mx2onnx.staging import require_room, staged
@@ -42,10 +44,9 @@ def learn_bpe(
     Give both languages of the training text, if they shared their codes.
     """
     given = [texts] if isinstance(texts, str | PathLike) else texts
-    paths, target = [Path(path).expanduser() for path in given], Path(output).expanduser()
-    if target.is_dir():
-        raise InputError(f"{target} is a folder. Name a file for the codes.")
-    require_room(target, "a file of BPE codes", is_bpe_codes, force=force, keep=paths)
+    paths, target = [user_path(path) for path in given], user_path(output)
+    require_harmless(target, None, paths)
+    require_room(target, "a file of BPE codes", is_bpe_codes, force=force)
     words: Counter[str] = Counter()
     for path in paths:
         words.update(_segmented_words(path, encoding))

@@ -1,5 +1,6 @@
 """A trainer's state on disk: an .npz file of plain arrays, one of which holds JSON."""
 
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -31,6 +32,14 @@ class Progress(_Versioned):
 def write_checkpoint(path: Path, progress: Progress, arrays: Mapping[str, Array]) -> None:
     text = np.frombuffer(progress.model_dump_json().encode(), np.uint8)
     write_arrays(path, {_PROGRESS: text, **arrays})
+
+
+def is_checkpoint(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return f"{_PROGRESS}.npy" in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
 
 
 def read_checkpoint(path: Path, into: Mapping[str, Array]) -> Progress:

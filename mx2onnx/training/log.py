@@ -14,22 +14,44 @@ _LARGEST_EXPONENT = 700  # JSON has no infinity.
 
 
 class Log:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    """Starts after `step`. Whatever a killed run wrote beyond it will be written again.
 
-    def rewind(self, step: int) -> None:
-        """Start after this step. Whatever a killed run wrote beyond it will be written again."""
-        lines = self._path.read_bytes().splitlines(True) if step and self._path.is_file() else []
-        with staged(self._path) as new:
-            new.write_bytes(b"".join(line for line in lines if _step(line) <= step))
+    A run that starts afresh leaves an earlier run's log as it is, until `take_over`.
+    """
+
+    def __init__(self, path: Path, step: int) -> None:
+        self._path = path
+        lines = path.read_bytes().splitlines(True) if step and path.is_file() else []
+        self._waiting: list[bytes] | None = [line for line in lines if _step(line) <= step]
+        if step or not path.exists():
+            self.take_over()
+
+    def take_over(self) -> None:
+        if self._waiting is not None:
+            with staged(self._path) as new:
+                new.write_bytes(b"".join(self._waiting))
+            self._waiting = None
 
     def add(self, record: Record) -> Record:
+        if self._waiting is not None:
+            self._waiting.append(json.dumps(record).encode() + b"\n")
+            return record
         try:
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(record) + "\n")
         except OSError as error:
             raise InputError(f"cannot write {self._path}: {error.strerror}.") from None
         return record
+
+
+def is_log(path: Path) -> bool:
+    """Whether `train` wrote this file. Other tools write a log.jsonl too."""
+    try:
+        with path.open("rb") as file:
+            first = file.readline(1000)
+    except OSError:
+        return False
+    return not first or b'"ms_per_batch"' in first or b'"valid_perplexity"' in first
 
 
 def summary(batches: Sequence[Measured], prefix: str = "") -> Record:

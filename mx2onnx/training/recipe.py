@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mx2onnx.errors import InputError
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.backend import require_choice
 from mx2onnx.training.optimizers import SGD, Adam, AdamW, Optimizer
 
@@ -64,7 +65,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for name in _FILES:
             if (path := getattr(self, name)) is not None:
-                object.__setattr__(self, name, Path(path))
+                object.__setattr__(self, name, user_path(path))
         require_choice("optimizer", self.optimizer, tuple(_OPTIMIZERS))
         for name in _COUNTS:
             if (count := getattr(self, name)) is not None and count < 1:

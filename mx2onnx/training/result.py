@@ -1,25 +1,36 @@
 """The folder that `train` writes: checkpoint and log while it runs, and a bundle at the end."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import FORMAT_VERSION, MANIFEST, SourceFile, is_bundle, text_hash
+from mx2onnx.bundle import (
+    CHECKPOINT,
+    FORMAT_VERSION,
+    LOG,
+    MANIFEST,
+    SourceFile,
+    is_bundle,
+    text_hash,
+)
 from mx2onnx.errors import InputError, OutputExistsError
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.graph.writer import write_graphs
+from mx2onnx.outputs import written_in
+from mx2onnx.paths import real_path
 from mx2onnx.settings import Setting
 from mx2onnx.source.files import file_hash
 from mx2onnx.source.params import write_params
 from mx2onnx.staging import require_room, staged
 from mx2onnx.text.languages import given_language
+from mx2onnx.training.checkpoint import is_checkpoint
+from mx2onnx.training.log import is_log
 from mx2onnx.training.tasks.base import Task
 
-STATE = "training"
-CHECKPOINT, LOG = f"{STATE}/checkpoint.npz", f"{STATE}/log.jsonl"
 PARAMS, SYMBOL = "model.params", "model-symbol.json"
 
 
@@ -29,16 +40,23 @@ def require_room_to_train(
     """Only a bundle or an earlier run is ever replaced, and only on request."""
     if resume and force:
         raise InputError("`resume=True` goes on and `force=True` starts again. Give one.")
-    if folder.resolve().is_relative_to(source.resolve()):
+    if real_path(folder).is_relative_to(source.resolve()):
         raise InputError(
             f"`output=` would change {source}, which stays as it is. Choose another folder."
         )
-    earlier = (folder / LOG).is_file() or (folder / CHECKPOINT).is_file()
-
-    def is_replaceable(folder: Path) -> bool:
-        return is_bundle(folder) or (earlier and [p.name for p in folder.iterdir()] == [STATE])
-
-    require_room(folder, "a bundle", is_replaceable, force=force or earlier, keep=[source, *read])
+    earlier = is_log(folder / LOG) or is_checkpoint(folder / CHECKPOINT)
+    require_room(
+        folder,
+        "a bundle",
+        lambda folder: earlier or is_bundle(folder),
+        force=force or earlier,
+        keep=[source, *read],
+    )
+    if not force and is_bundle(folder) and not (folder / CHECKPOINT).is_file():
+        raise OutputExistsError(
+            f"{folder} holds a finished model, and no checkpoint to go on from. "
+            "Train that bundle into another folder, or replace it with `force=True`."
+        )
     if earlier and not (resume or force):
         raise OutputExistsError(
             f"{folder} holds an earlier run. Go on with `resume=True`, "
@@ -46,10 +64,18 @@ def require_room_to_train(
         )
 
 
-def drop_unless_resumable(folder: Path, *, existed: bool) -> None:
-    """After a failure, a log without a checkpoint would only be in the way of the next run."""
-    if not (folder / CHECKPOINT).is_file():
-        shutil.rmtree(folder / STATE if existed else folder, ignore_errors=True)
+@contextmanager
+def leaving_only_a_resumable_run(folder: Path) -> Iterator[None]:
+    """After a failure, a new log without a checkpoint would only be in the way of the next run."""
+    log = folder / LOG
+    made = [path for path in (log, log.parent, folder) if not path.exists()]
+    try:
+        yield
+    except BaseException:
+        for path in () if (folder / CHECKPOINT).is_file() else made:
+            with suppress(OSError):  # A folder stays if the user has put something in it.
+                path.unlink() if path == log else path.rmdir()
+        raise
 
 
 def write_result(folder: Path, task: Task, trained: Mapping[str, Array]) -> None:
@@ -64,7 +90,8 @@ def write_result(folder: Path, task: Task, trained: Mapping[str, Array]) -> None
             owner = task.owner(name)
             weights[owner] = trained[owner] if owner in trained else value.const_value.numpy()
             value.const_value = ir.Tensor(weights[owner], name=name)
-    with staged(folder) as new:
+    replaced = [name for name in written_in(folder) if name not in (CHECKPOINT, LOG)]
+    with staged(folder, replaced) as new:
         new.mkdir()
         manifest = manifest.model_copy(update=write_graphs(new, models)._asdict())
         for file in manifest.files.values():
@@ -88,4 +115,3 @@ def write_result(folder: Path, task: Task, trained: Mapping[str, Array]) -> None
             if code
         )
         (new / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        shutil.copytree(folder / STATE, new / STATE, ignore=shutil.ignore_patterns(".*"))

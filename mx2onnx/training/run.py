@@ -13,16 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from mx2onnx.bundle import Bundle, PathArg
-from mx2onnx.errors import InputError, argument, listing, plural, warn
+from mx2onnx.bundle import CHECKPOINT, LOG, Bundle, PathArg
+from mx2onnx.errors import InputError, argument, first_few, listing, plural, warn
+from mx2onnx.paths import user_path
 from mx2onnx.staging import locked
 from mx2onnx.text.lines import read_lines
 from mx2onnx.training.log import Log, Record, summary
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.result import (
-    CHECKPOINT,
-    LOG,
-    drop_unless_resumable,
+    leaving_only_a_resumable_run,
     require_room_to_train,
     write_result,
 )
@@ -46,12 +45,12 @@ def train(
     `settings` are the command's flags, such as `source`, `target`, `text`, `steps` and `lr`.
     `on_record` gets each line of the log, as a dict.
     """
-    run = Run(bundle, Path(output), Recipe(**settings), resume=resume, force=force)
+    run = Run(bundle, user_path(output), Recipe(**settings), resume=resume, force=force)
     with contextlib.closing(run.records()) as records:
         for record in records:
             if on_record:
                 on_record(record)
-    return Path(output)
+    return user_path(output)
 
 
 class Run:
@@ -81,13 +80,15 @@ class Run:
         self._corpus = _corpus(task, texts, "train")
         validates = any(getattr(recipe, f"valid_{field}") for field in task.files)
         self._validation = _corpus(task, _texts(task, "valid_"), "validate") if validates else []
-        self._course = recipe.course() | {
+        self._course: dict[str, Any] = recipe.course() | {
             "text": hashlib.sha256(json.dumps([texts, task.texts]).encode()).hexdigest(),
             "bundle": opened.manifest.weights_sha256,
+            "conversion": _conversion(opened),
         }
         self._trainer = task.trainer()
         self._checkpoint = output / CHECKPOINT
-        if resume and self._checkpoint.is_file():
+        self._has_checkpoint = resume and self._checkpoint.is_file()  # Not an earlier run's.
+        if self._has_checkpoint:
             self._require_same_course(self._trainer.load_checkpoint(self._checkpoint))
         elif resume:
             warn(f"{output} has no checkpoint yet, so training starts from the beginning.")
@@ -96,27 +97,20 @@ class Run:
         """Train, giving each line of the log, and then write the bundle."""
         with locked(self._output):
             self._require_room()  # Another process may have written there meanwhile.
-            existed = self._output.exists()
-            try:
+            with leaving_only_a_resumable_run(self._output):
                 yield from self._logged_run()
-            except BaseException:
-                drop_unless_resumable(self._output, existed=existed)
-                raise
 
     def _logged_run(self) -> Iterator[Record]:
-        log = Log(self._output / LOG)
-        log.rewind(self._trainer.step)
-        if not self._trainer.step:
-            self._checkpoint.unlink(missing_ok=True)
+        log = Log(self._output / LOG, self._trainer.step)
         try:
-            yield from map(log.add, self._train())
+            yield from map(log.add, self._train(log))
         except DivergedError as error:
-            kept = self._checkpoint.is_file()
-            left = f"{self._checkpoint} is the last good checkpoint" if kept else "Nothing is saved"
+            good = f"{self._checkpoint} is the last good checkpoint"
+            left = good if self._has_checkpoint else "Nothing is saved"
             raise DivergedError(f"{error} {left}.") from None
         write_result(self._output, self._task, self._trainer.weights())
 
-    def _train(self) -> Iterator[Record]:
+    def _train(self, log: Log) -> Iterator[Record]:
         recipe, trainer = self._recipe, self._trainer
         if self._validation and not trainer.step:
             yield self._validate()
@@ -142,6 +136,8 @@ class Run:
                 if self._validation:
                     yield self._validate()
                 trainer.save_checkpoint(self._checkpoint, self._course | {"steps": recipe.steps})
+                self._has_checkpoint = True
+                log.take_over()
 
     def _batches(self, first: int) -> Iterator[Batch]:
         """Each batch follows from the seed and its number, so a checkpoint need not hold more."""
@@ -163,13 +159,18 @@ class Run:
         saved = notes if isinstance(notes, dict) else {}
         if self._recipe.lr is not None:  # To go on more gently after a loss that was not finite.
             saved["lr"] = self._recipe.lr
+        # Checkpoints of earlier releases do not say how their bundle was converted.
+        now = self._course["conversion"]
+        before = saved.get("conversion", now)
         changes = [
             f"the {name} is another"
             if name in ("text", "bundle")
             else f"{argument(name)} was {'not given' if saved.get(name) is None else saved[name]}"
             for name, value in self._course.items()
-            if saved.get(name) != value
+            if saved.get(name) != value and name != "conversion"
         ]
+        if others := [name for name in before | now if before.get(name) != now.get(name)]:
+            changes.append(f"the bundle was converted again, and differs in {first_few(others)}")
         if changes:
             raise InputError(
                 f"cannot resume {self._output} with other settings{listing(changes)}"
@@ -204,6 +205,18 @@ def measure(bundle: Path, recipe: Recipe, steps: int) -> tuple[float, int]:
     for _ in range(steps * recipe.accumulate):
         trainer.train_step(batch)
     return (time.perf_counter() - start) / (steps * recipe.accumulate), samples
+
+
+def _conversion(bundle: Bundle) -> dict[str, Any]:
+    """All besides the weights that decides what the bundle computes."""
+    manifest = bundle.manifest
+    symbol = manifest.sources.get("symbol")
+    return manifest.settings | {
+        "languages": manifest.languages and manifest.languages.model_dump(),
+        "text files": manifest.file_hashes,
+        "symbol": symbol and symbol.sha256,
+        "outputs": {name: [o.name for o in each.outputs] for name, each in manifest.pieces.items()},
+    }
 
 
 def _texts(task: Task, prefix: str) -> list[list[str]]:

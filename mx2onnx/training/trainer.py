@@ -4,7 +4,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from os import PathLike
 
 import numpy as np
 import numpy.typing as npt
@@ -14,11 +14,13 @@ from pydantic import JsonValue
 from mx2onnx.arrays import Array
 from mx2onnx.autodiff.loading import ModelArg, load_model
 from mx2onnx.autodiff.selection import trained_gradients
-from mx2onnx.bundle import PathArg
+from mx2onnx.bundle import CHECKPOINT, PathArg
 from mx2onnx.errors import InputError, warn
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
+from mx2onnx.outputs import require_harmless
 from mx2onnx.packing import write_model
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.backend import thread_limit
 from mx2onnx.training.buffers import Buffers, Sweep, Values
 from mx2onnx.training.checkpoint import Progress, read_checkpoint, write_checkpoint
@@ -60,6 +62,7 @@ class Trainer:
             raise InputError(f"`seed=` must be at least 0, not {seed}.")
         self.last = Measured(math.nan, math.nan, 0)  # Of the last batch, trained on or evaluated.
         self._model, self._loss, self._optimizer = load_model(model), loss, optimizer
+        self._read = [user_path(model)] if isinstance(model, str | PathLike) else []
         self._threads = threads = thread_limit(threads)
         self._progress = Progress(seed=seed)
         g = TrainingTape(self._model.clone(), Masks(dropout))
@@ -132,17 +135,18 @@ class Trainer:
         model = self._model.clone()
         for name, array in self.weights().items():
             model.graph.initializers[name].const_value = ir.Tensor(array, name=name)
-        write_model(Path(path), model, external=False, shapes=False)
+        write_model(user_path(path), model, self._read, external=False, shapes=False)
 
     def save_checkpoint(self, path: PathArg, notes: JsonValue = None) -> None:
         """Write all that training needs to go on, whole or not at all, with the caller's notes."""
+        require_harmless(user_path(path), None, self._read, may_replace=[CHECKPOINT])
         write_checkpoint(
-            Path(path), self._progress.model_copy(update={"notes": notes}), self._state()
+            user_path(path), self._progress.model_copy(update={"notes": notes}), self._state()
         )
 
     def load_checkpoint(self, path: PathArg) -> JsonValue:
         """Go on exactly as the trainer that saved this would have. Returns its notes."""
-        self._progress = read_checkpoint(Path(path), self._state())
+        self._progress = read_checkpoint(user_path(path), self._state())
         return self._progress.notes
 
     @functools.cached_property

@@ -11,6 +11,8 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError
+from mx2onnx.outputs import require_harmless
+from mx2onnx.paths import user_path
 from mx2onnx.progress import track
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.staging import require_room, staged
@@ -64,12 +66,10 @@ def shortlist(
         if value < 0:
             raise InputError(f"`{name}=` must be at least 0, not {value}.")
     model = TranslationModel.of(Bundle.open(bundle))
-    text, written = Path(source).expanduser(), Path(output).expanduser()
-    translations, codes = (None if p is None else Path(p).expanduser() for p in (target, bpe))
-    if written.is_dir():
-        raise InputError(f"{written} is a folder. Name a file for the shortlist.")
-    keep = [text, *filter(None, (translations, codes)), *model.bundle.own_files()]
-    require_room(written, "a vocabulary map", is_vocabulary_map, force=force, keep=keep)
+    text, written = user_path(source), user_path(output)
+    translations, codes = (None if p is None else user_path(p) for p in (target, bpe))
+    require_harmless(written, model.bundle, filter(None, (text, translations, codes)))
+    require_room(written, "a vocabulary map", is_vocabulary_map, force=force)
     total = count_lines([text, translations], encoding)
     reader, writer = model.codecs(src_lang, tgt_lang, pretokenized, codes)
     unknown = UnknownTokens("the sources"), UnknownTokens("the targets")

@@ -7,13 +7,13 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError, warn
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.text.codec import line_tokens
 from mx2onnx.text.lines import as_they_arrive, in_pairs
@@ -82,8 +82,7 @@ class Translator:
         self._model = model = dataclasses.replace(model, shortlisted=shortlist is not None)
         opened.warn_if_random()
         codes, listed = (
-            None if path is None else Path(path).expanduser().absolute()
-            for path in (bpe, shortlist)
+            None if path is None else user_path(path).absolute() for path in (bpe, shortlist)
         )
         vocabs = model.source_vocab, model.target_vocab
         self._shortlist = read_shortlist(listed, *vocabs) if listed else None
@@ -103,7 +102,7 @@ class Translator:
             tgt_lang=tgt_lang,
             pretokenized=pretokenized,
             device=device,
-            tuning_dir=tuning_dir and Path(tuning_dir).absolute(),
+            tuning_dir=tuning_dir and user_path(tuning_dir).absolute(),
             bpe=codes,
             shortlist=listed,
             ignore_verdict=ignore_verdict,

@@ -7,6 +7,7 @@ from pathlib import Path
 from mx2onnx.bundle import DECODER, ENCODER, Bundle, PathArg
 from mx2onnx.errors import InputError
 from mx2onnx.families.catalog import find_family
+from mx2onnx.paths import user_path
 from mx2onnx.runtime.data import require_no_pixels
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.plans import PlanStore
@@ -51,7 +52,7 @@ def tune(
     deadline = time.monotonic() + BUDGET_SECONDS
     opened = Bundle.open(bundle)
     opened.warn_if_random()
-    path = None if data is None else Path(data)
+    path = None if data is None else user_path(data)
     pixels = Pixels(mean, std, bgr, size, resize, filter)
     workload: Workload
     family = find_family(opened.manifest.family)

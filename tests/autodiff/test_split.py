@@ -222,7 +222,7 @@ def test_command_prints_the_table_and_replaces_only_its_own_folder(tmp_path, cap
     assert ["gradients", "x_grad", "float32", "[n,3]"] in map(str.split, text.splitlines())
     code, text = grad(capsys, model, "-o", tmp_path)
     assert (code, model.exists()) == (2, True)
-    assert f"would delete {model}" in text
+    assert f"the folder that holds {model}" in text
 
 
 @pytest.mark.parametrize(

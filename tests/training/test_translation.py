@@ -160,7 +160,7 @@ def test_bad_input_is_explained_and_writes_nothing(tmp_path, folder, data, train
         (["--steps", 0], "--steps must be at least 1"),
         (["--momentum", 0.9], "--optimizer sgd"),
         (["-o", bundle, "--force"], "stays as it is"),
-        (["-o", folder, "--force"], "would delete"),
+        (["-o", folder, "--force"], "the folder that holds"),
         (["-o", tmp_path, "--force"], "is not a bundle"),
         (["-o", folder / "unequal-onnx"], "Replace it with --force"),
     ):

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from mx2onnx.families.symbol.training_heads import training_heads, without
 from mx2onnx.families.symbol.variables import read_variables, sort_variables
 from mx2onnx.ops.registry import REGISTRY
 from mx2onnx.packing import write_model
+from mx2onnx.paths import user_path
 from mx2onnx.source.input_specs import InputSpec
 from mx2onnx.source.params import by_bare_name, read_params
 from mx2onnx.source.symbol import Port, Symbol, parse_symbol, read_symbol
@@ -65,7 +65,10 @@ def export_model(
     for place, spec in enumerate(listed):
         if spec.name not in read:
             _accept_label(model.graph, place, spec)
-    write_model(Path(onnx_file_path), model, external=large_model, shapes=run_shape_inference)
+    files = [user_path(each) for each in (sym, params) if isinstance(each, str | PathLike)]
+    write_model(
+        user_path(onnx_file_path), model, files, external=large_model, shapes=run_shape_inference
+    )
     if verbose:
         for kind, values in (("input ", model.graph.inputs), ("output", model.graph.outputs)):
             print(
@@ -92,7 +95,7 @@ def _origin(given: object, otherwise: str) -> str:
 
 def _read_symbol(sym: Any) -> Symbol:
     if isinstance(sym, str | PathLike):
-        return read_symbol(Path(sym))
+        return read_symbol(user_path(sym))
     if not hasattr(sym, "tojson"):
         raise InputError(f"sym must be a Symbol or the path of one, not {type(sym).__name__}.")
     return parse_symbol(json.loads(sym.tojson(), strict=False))
@@ -100,7 +103,7 @@ def _read_symbol(sym: Any) -> Symbol:
 
 def _read_weights(params: Any) -> dict[str, Array]:
     if isinstance(params, str | PathLike):
-        return read_params(Path(params))
+        return read_params(user_path(params))
     parts = params if isinstance(params, list | tuple) else [params]
     if not all(isinstance(part, Mapping) for part in parts):
         raise InputError("params must be a dict of arrays, a list of such dicts, or a path.")
