@@ -1,6 +1,8 @@
 """Which target tokens a source may lead to: CTranslate2's vocabulary map, or Sockeye's lexicon."""
 
+import bisect
 import io
+import operator
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -20,7 +22,7 @@ class Shortlist:
     """`targets` has the ids for each run of source ids. Those of the empty run always count."""
 
     def __init__(self, targets: _Targets, vocab: Vocab) -> None:
-        self._targets, self._sizes = targets, set(map(len, targets)) - {0}
+        self._targets, self._runs = targets, sorted(filter(None, targets))
         special = (vocab.special_id(role) for role in ("unknown", "bos", "eos"))
         self._always = np.zeros(len(vocab), bool)
         self._always[[*targets.get((), ()), *(id_ for id_ in special if id_ is not None)]] = True
@@ -30,10 +32,24 @@ class Shortlist:
         words = tokens.reshape(*tokens.shape[:2], -1)[:, :, 0].tolist()  # Without their factors.
         permitted = np.tile(self._always, (len(words), 1))
         for row, ids, length, prefix in zip(permitted, words, lengths, prefixes, strict=True):
-            runs = {tuple(ids[i : i + n]) for n in self._sizes for i in range(length - n + 1)}
-            found = (self._targets[run] for run in runs if run in self._targets)
-            row[np.concatenate([np.array(prefix, np.int32), *found])] = True
+            row[np.array(prefix, np.int32)] = True
+            for index in set(self._runs_in(ids[:length])):
+                row[self._targets[self._runs[index]]] = True
         return permitted
+
+    def _runs_in(self, ids: Sequence[int]) -> Iterator[int]:
+        """The places in `_runs` of those that occur. A walk ends where no run goes on."""
+        for start in range(len(ids)):
+            low, high = 0, len(self._runs)
+            for depth in range(len(ids) - start):
+                token, key = ids[start + depth], operator.itemgetter(depth)
+                low = bisect.bisect_left(self._runs, token, low, high, key=key)
+                high = bisect.bisect_right(self._runs, token, low, high, key=key)
+                if low < high and len(self._runs[low]) == depth + 1:
+                    yield low
+                    low += 1
+                if low == high:
+                    break
 
 
 def read_shortlist(path: Path, source: Vocab, target: Vocab) -> Shortlist:

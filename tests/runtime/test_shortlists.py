@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -13,7 +14,7 @@ from mx2onnx.source.vocab import Vocab
 from mx2onnx.translation import in_place
 from mx2onnx.translation.derived import stored_graphs
 from mx2onnx.translation.model import TranslationModel
-from mx2onnx.translation.shortlist import read_shortlist
+from mx2onnx.translation.shortlist import Shortlist, read_shortlist
 from tests.sockeyes import save_sockeye
 
 VOCAB = Vocab.of(["<pad>", "</s>", "a", "b", "c", "x", "y", "z\xa0z"], {"eos_token": "</s>"})
@@ -45,6 +46,29 @@ def test_a_map_has_n_grams_and_tokens_that_are_always_allowed(tmp_path, content)
     (tmp_path / "map").write_bytes(content)
     expected = ["</s> x y", "</s> c x y z\xa0z", "</s> x y", "</s> x"]
     assert allowed(tmp_path / "map", "a", "ab", "ba", "c") == expected
+
+
+_RUNS = st.lists(st.integers(2, 4), min_size=1, max_size=4).map(tuple)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(_RUNS, max_size=12, unique=True), st.lists(st.integers(2, 4), min_size=1))
+def test_every_run_in_a_source_counts_and_no_other(runs, ids):
+    vocab = Vocab.of(list("abcdefghijkl"), {})
+    shortlist = Shortlist({run: np.array([index]) for index, run in enumerate(runs)}, vocab)
+    (row,) = shortlist.allowed(np.array([[*ids, 2]]), [len(ids)], [()])
+    assert list(row[: len(runs)]) == [bytes(run) in bytes(ids) for run in runs]
+
+
+def test_keys_of_many_lengths_take_memory_in_proportion_to_the_file(tmp_path):
+    size = (tmp_path / "map").write_text("".join(f"{'a ' * n}\tx\n" for n in range(1, 300)))
+    source = np.random.default_rng(0).integers(2, 5, (1, 300))
+    tracemalloc.start()
+    try:
+        read_shortlist(tmp_path / "map", VOCAB, VOCAB).allowed(source, [300], [()])
+        assert tracemalloc.get_traced_memory()[1] < 30 * size
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_few_foreign_tokens_are_left_out(tmp_path):
