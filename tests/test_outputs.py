@@ -50,6 +50,8 @@ FILES = {
     "shortlist": Writer(f"shortlist translator {TEXT} --force -o", "map", TRANSLATOR),
     "learn-bpe": Writer("learn-bpe pieces.txt --force -o", "codes", ("pieces.txt",)),
     "convert's report": Writer(f"{CONVERT} -o again --json", "report.json", NET, True),
+    "verify's report": Writer("verify graph --json", "report.json", ("graph/manifest.json",)),
+    "verify's page": Writer("verify graph --html", "report.html", ("graph/manifest.json",)),
 }
 WRITERS = FOLDERS | FILES
 
@@ -198,11 +200,12 @@ main(sys.argv[1:])
 
 
 @pytest.mark.slow
-@each(WRITERS)
+@each(WRITERS | {"optimize": Writer("optimize --precision int8", "translator", ())})
 def test_a_full_disk_and_a_kill_lose_nothing(write, writer, home):
     write(writer)
     if Path(writer.output).is_dir():
         add_own_files(Path(writer.output))
+        shutil.rmtree(Path(writer.output, "derived"), ignore_errors=True)  # To be made again.
     before = contents(home)
     command = [sys.executable, "-Bc", _FULL_THEN_KILLED, *writer.command.split(), writer.output]
     ended = subprocess.run(command, capture_output=True, text=True, check=False)

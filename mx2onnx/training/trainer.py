@@ -135,7 +135,7 @@ class Trainer:
         model = self._model.clone()
         for name, array in self.weights().items():
             model.graph.initializers[name].const_value = ir.Tensor(array, name=name)
-        write_model(user_path(path), model, self._read, external=False, shapes=False)
+        write_model(user_path(path), model, (), external=False, shapes=False)
 
     def save_checkpoint(self, path: PathArg, notes: JsonValue = None) -> None:
         """Write all that training needs to go on, whole or not at all, with the caller's notes."""
