@@ -1,7 +1,8 @@
-"""The last verdict, kept in the bundle. One that failed keeps the bundle from being used."""
+"""The verdict that a bundle keeps. One that failed keeps the bundle from being used."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
+from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,60 +12,39 @@ from mx2onnx.source.files import file_hash
 from mx2onnx.staging import staged
 
 FILE = "verdict.json"
+FORMAT_VERSION = 2
+
+# MXNet on generated inputs, its stored outputs, MXNet on the user's inputs, the user's outputs.
+Check: TypeAlias = Literal["generated", "replayed", "inputs", "outputs"]
+
+
+class Failure(BaseModel):
+    """A row of a report that differed, and has not passed the same check since."""
+
+    row: str
+    check: Check
+    rtol: float | None = None  # The user's own.
+    reason: str
+    reference: str
 
 
 class Verdict(BaseModel):
-    """How the last `verify` of a bundle ended."""
+    """What `verify` has shown of a bundle."""
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     verdict: str
     reason: str | None
     reference: str
     time: datetime
+    failures: list[Failure] = []
     files: dict[str, str]  # The SHA-256 of what it is about.
     changed: list[str] = []  # Those of them that have changed since.
 
 
-def store_verdict(
-    bundle: Bundle, verdict: str, reason: str | None, reference: str, checked: list[str]
-) -> None:
-    """`checked` are files beside the bundle's own. A read-only bundle keeps no verdict."""
+def store_verdict(bundle: Bundle, verdict: Verdict) -> None:
+    """A read-only bundle keeps no verdict."""
     with suppress(InputError, OSError), staged(bundle.folder / FILE) as new:
-        names = dict.fromkeys([*(path.name for path in bundle.own_files()), *checked])
-        found = Verdict(
-            verdict=verdict,
-            reason=reason,
-            reference=reference,
-            time=datetime.now(UTC).replace(microsecond=0),
-            files={name: file_hash(bundle.folder / name) for name in names},
-        )
-        new.write_text(found.model_dump_json(indent=2, exclude={"changed"}) + "\n", "utf-8")
-
-
-def open_unless_failed(bundle: PathArg | Bundle, ignore_verdict: bool) -> Bundle:
-    """Only a bundle that failed has its files hashed, to see whether the verdict is about them."""
-    opened = Bundle.open(bundle)
-    stored = None if ignore_verdict else _stored(opened)
-    if not (stored and stored.verdict == "failed" and (last := last_verdict(opened))):
-        return opened
-    if last.changed:
-        warn(
-            f"{opened.folder} FAILED its last verification, and {first_few(last.changed)} changed "
-            "after it. Run `verify` again."
-        )
-        return opened
-    raise InputError(
-        f"{opened.folder} FAILED its last verification, so its answers may be wrong.\n"
-        f"  {last.reason}\n"
-        "Remove the cause and run `verify` again, or use it anyway with `ignore_verdict=True`."
-    )
-
-
-def _stored(bundle: Bundle) -> Verdict | None:
-    try:
-        return Verdict.model_validate_json((bundle.folder / FILE).read_bytes())
-    except (OSError, ValidationError):
-        return None
+        new.write_text(verdict.model_dump_json(indent=2, exclude={"changed"}) + "\n", "utf-8")
 
 
 def last_verdict(bundle: Bundle) -> Verdict | None:
@@ -77,3 +57,49 @@ def last_verdict(bundle: Bundle) -> Verdict | None:
         if name in present and present[name].is_file() and file_hash(present[name]) != digest
     ]
     return found
+
+
+def failed_verdict(bundle: Bundle) -> Verdict | None:
+    """Only a bundle that failed has its files hashed, to see whether the verdict is about them."""
+    stored = _stored(bundle)
+    return last_verdict(bundle) if stored and stored.verdict == "failed" else None
+
+
+def open_unless_failed(bundle: PathArg | Bundle, ignore_verdict: bool) -> Bundle:
+    opened = Bundle.open(bundle)
+    if ignore_verdict or (last := failed_verdict(opened)) is None:
+        return opened
+    if last.changed:
+        warn(
+            f"{opened.folder} FAILED its last verification, and {first_few(last.changed)} changed "
+            "after it. Run `verify` again."
+        )
+        return opened
+    raise InputError(
+        f"{opened.folder} FAILED a comparison with {last.reference}, so its answers may be wrong."
+        f"\n  {last.reason}\n"
+        "Remove the cause and `verify` it in the same way again, or use it anyway with "
+        "`ignore_verdict=True`."
+    )
+
+
+def _stored(bundle: Bundle) -> Verdict | None:
+    try:
+        found = Verdict.model_validate_json((bundle.folder / FILE).read_bytes())
+    except (OSError, ValidationError):
+        return None
+    if found.format_version == 1 and found.verdict == "failed":
+        found.failures = _failures_of_version_1(found, bundle)
+    found.format_version = FORMAT_VERSION
+    return found
+
+
+def _failures_of_version_1(found: Verdict, bundle: Bundle) -> list[Failure]:
+    """It has the first failure alone, in words, so the other pieces may have failed too."""
+    reason, reference, pieces = found.reason or "", found.reference, bundle.manifest.pieces
+    first = reason.partition(": ")[0]
+    check: Check = "replayed" if reference.startswith("the stored outputs") else "generated"
+    rows = list(pieces) if first in pieces else [first]
+    if reference.startswith("the recorded outputs"):
+        check, rows = "outputs", [first]
+    return [Failure(row=row, check=check, reason=reason, reference=reference) for row in rows]

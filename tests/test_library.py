@@ -24,8 +24,9 @@ PACKAGE = Path(mx2onnx.__file__).parent
 def library_strings():
     for path in PACKAGE.rglob("*.py"):
         # A migration's report is for a reader with the command, and spells out its flags file.
-        # The other file calls Sockeye's own command.
-        with_flags = PACKAGE / "migration/advice.py", PACKAGE / "families/sockeye/raw_text.py"
+        # So is the command in the evidence. The last file calls Sockeye's own command.
+        names = "migration/advice.py", "parity/evidence.py", "families/sockeye/raw_text.py"
+        with_flags = [PACKAGE / name for name in names]
         if not path.is_relative_to(PACKAGE / "cli") and path not in with_flags:
             for node in ast.walk(ast.parse(path.read_text("utf-8"))):
                 if isinstance(node, ast.Constant) and isinstance(node.value, str):

@@ -64,12 +64,12 @@ def _convert_command() -> Any:
 
 def _keywords(words: list[str], command: Any) -> dict[str, Any]:
     own = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    own.add_argument("--skip", action="store_true", default=None)
+    own.add_argument("--skip", nargs="?", const=True)
     for flag in ("--inputs", "--outputs", "--rtol"):
         own.add_argument(flag, type=float if flag == "--rtol" else str)
     found, rest = own.parse_known_args(words)
     checks = {name: value for name, value in vars(found).items() if value is not None}
-    keywords = {"skip": True} if checks.pop("skip", False) else {}
+    keywords = {"skip": checks.pop("skip") or True} if "skip" in checks else {}
     try:
         context = command.make_context("convert", rest)
     except Exception as error:  # typer does not export the class of its usage errors.

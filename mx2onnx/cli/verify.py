@@ -153,6 +153,8 @@ def show_report(report: "Report", needs_layers: bool = False) -> int:
     for note in report.remarks:
         explain(note)
     show_settings(report.assumptions)
+    if report.passed and not report.replayed and (command := report.evidence.get("check_again")):
+        say(f"To check it again without MXNet: {command}")
     status, verdict = _verdict(report, needs_layers)
     say(verdict)
     return status

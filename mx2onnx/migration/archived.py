@@ -10,10 +10,10 @@ from pathlib import Path
 from mx2onnx.errors import InputError
 from mx2onnx.migration.search import (
     DATA,
-    PARAMS,
-    SYMBOL,
+    MODEL_OR_ARCHIVE,
     Findings,
     Model,
+    is_packed_otherwise,
     looks_like_symbol,
     search,
 )
@@ -21,7 +21,7 @@ from mx2onnx.source.archives import Archives
 from mx2onnx.source.files import PARAMS_MAGIC
 from mx2onnx.source.unpacking import ARCHIVE_ERRORS, members_of, starts_archive
 
-_MODEL_OR_ARCHIVE = re.compile(r"\.(params|tar|tgz|tbz2?|txz|zip|mar|model)\b|-symbol\.json")
+_IN_THE_NAME = re.compile(r"\.(params|tar|tgz|tbz2?|txz|zip|mar|model)\b|-symbol\.json", re.I)
 
 
 def search_archive(root: Path, name: str) -> Iterator[Findings]:
@@ -53,6 +53,7 @@ def _search(archive: Path, name: str, archives: Archives, found: Findings) -> No
             params=model.params and inside(model.params),
             symbol=model.symbol and inside(model.symbol),
             earlier=list(map(inside, model.earlier)),
+            problem=model.problem and model.problem.replace(str(folder), name),
         )
         for model in held.models
     ]
@@ -64,16 +65,18 @@ def _may_hold_models(archive: Path) -> bool:
     """Without unpacking, since a dataset is beyond the limits and is no failure."""
     try:
         if not (tarfile.is_tarfile(archive) or zipfile.is_zipfile(archive)):
-            return bool(_MODEL_OR_ARCHIVE.search(archive.name))  # Cut short, or just compressed.
+            return bool(_IN_THE_NAME.search(archive.name))  # Cut short, or just compressed.
         for member in members_of(archive):
-            if member.name.endswith((SYMBOL, PARAMS)):
+            if MODEL_OR_ARCHIVE.search(member.name):
                 return True
             if member.regular and not DATA.search(member.name) and (content := member.open()):
                 with content:
                     start = content.read(4096)
                 if start.startswith(PARAMS_MAGIC) or starts_archive(start):
                     return True
-                if member.name.endswith(".json") and looks_like_symbol(start):
+                if is_packed_otherwise(member.name, start):
+                    return True
+                if member.name.lower().endswith(".json") and looks_like_symbol(start):
                     return True
     except ARCHIVE_ERRORS:
         return True  # Unpacking will say what is wrong.

@@ -1,5 +1,6 @@
 """What a worker does with one model: convert it, and then prove it."""
 
+import errno
 import gc
 import importlib
 import warnings
@@ -15,7 +16,10 @@ from mx2onnx.errors import InputError, Mx2onnxWarning, NoReferenceError, Unsuppo
 from mx2onnx.families.catalog import folder_claims
 
 if TYPE_CHECKING:
-    from mx2onnx.parity.report import Report
+    from mx2onnx.parity.report import PieceReport, Report
+
+_OF_A_ROW = ("name", "verdict", "cases", "worst_error", "tolerance")
+_DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,13 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     missing_operators: list[str] = field(default_factory=list)
     by_own_arrays: bool = False  # Whether the verdict rests on those that the user gave.
-    stopped: str | None = None  # By the limit on "time" or on "memory", or by a "crash".
+    stopped: str | None = None  # By the limit on "time" or "memory", a full "disk" or a "crash".
+    settings: list[dict[str, Any]] = field(default_factory=list)
+    pieces: list[dict[str, Any]] = field(default_factory=list)  # The graphs, as they compared.
+    checks: list[dict[str, Any]] = field(default_factory=list)  # The report's other rows.
+    outputs: dict[str, str] = field(default_factory=dict)  # The SHA-256 of the bundle's files.
+    versions: dict[str, str] = field(default_factory=dict)
+    check_again: str | None = None  # A command that needs no MXNet.
 
 
 def prepare() -> None:
@@ -45,11 +55,20 @@ def prepare() -> None:
     gc.freeze()  # A collection in a worker would copy every page.
 
 
-def attempt(model: str | Path, bundle: Path, options: Mapping[str, Any]) -> Iterator[Outcome]:
-    """Yields the outcome so far, since the process may be killed."""
+def attempt(
+    model: str | Path, bundle: Path, options: Mapping[str, Any], proof: Outcome | None = None
+) -> Iterator[Outcome]:
+    """Yields the outcome so far, since the process may be killed.
+
+    `proof` is an earlier outcome of the same model. It stays if MXNet has stopped working.
+    """
+    from mx2onnx.gluon import loader
     from mx2onnx.gluon.child import fork_ahead
     from mx2onnx.ops.plugins import load_plugin
 
+    if proof and not proof.by_own_arrays and not loader.available("mxnet"):
+        yield proof
+        return
     gc.set_threshold(100_000)
     keywords = dict(options)
     checks, outcome = keywords.pop("verify", {}), Outcome("refused")
@@ -70,18 +89,29 @@ def attempt(model: str | Path, bundle: Path, options: Mapping[str, Any]) -> Iter
             outcome = _proved(bundle, checks)
         except UnsupportedOperatorError as error:
             outcome = replace(outcome, reason=str(error), missing_operators=list(error.operators))
-        except InputError as error:
-            outcome = replace(outcome, reason=str(error))
         except Exception as error:
-            outcome = replace(outcome, reason=f"{type(error).__name__}: {error}", stopped="crash")
+            if _is_disk_full(error):
+                outcome = replace(outcome, reason=str(error), stopped="disk")
+            elif isinstance(error, InputError):
+                outcome = replace(outcome, reason=str(error))
+            else:
+                reason = f"{type(error).__name__}: {error}"
+                outcome = replace(outcome, reason=reason, stopped="crash")
         yield noted(outcome)
+
+
+def _is_disk_full(error: BaseException | None) -> bool:
+    if isinstance(error, OSError) and error.errno in _DISK_IS_FULL:
+        return True
+    return error is not None and _is_disk_full(error.__context__)
 
 
 def _of_bundle(folder: Path) -> Outcome:
     manifest = Bundle.open(folder).manifest
     pieces = list(manifest.pieces.values())
     inputs = [str(spec) for spec in pieces[0].inputs] if len(pieces) == 1 else []
-    return Outcome("not proved", None, manifest.family, None, inputs, manifest.settings_in_words())
+    words, settings = manifest.settings_in_words(), [each.to_json() for each in manifest.stated()]
+    return Outcome("not proved", None, manifest.family, None, inputs, words, settings=settings)
 
 
 def _proved(bundle: Path, checks: Mapping[str, Any]) -> Outcome:
@@ -100,7 +130,15 @@ def _proved(bundle: Path, checks: Mapping[str, Any]) -> Outcome:
         reference=None if report.unproved else report.reference,
         notes=report.remarks + remarks,
         by_own_arrays=report is not generated,
+        pieces=[_row(row) for row in report.pieces if row.graph],
+        checks=[_row(row) for row in report.pieces if not row.graph],
+        **{name: report.evidence[name] for name in ("outputs", "versions", "check_again")},
     )
+
+
+def _row(row: "PieceReport") -> dict[str, Any]:
+    whole = row.to_json()
+    return {name: whole[name] for name in _OF_A_ROW} | row.graph
 
 
 def _verified(bundle: Path, **keywords: Any) -> "Report":

@@ -25,6 +25,13 @@ class Ledger:
         except (OSError, ValueError, LookupError, TypeError):
             return None
 
+    def latest(self, kind: str, name: str) -> Any:
+        """What was last kept of `name`, under any key and by any release, or None."""
+        try:
+            return json.loads(self._path(kind, name).read_bytes())["value"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
     def keep(self, kind: str, name: str, key: object, value: object) -> None:
         record = {"name": name, "key": digest([__version__, key]), "value": value}
         with staged(self._path(kind, name)) as new:

@@ -54,6 +54,12 @@ class Entry(Outcome):
             "options": self.options,
             "files": self.files,
             "unchanged": self.unchanged,
+            "settings": self.settings,
+            "pieces": self.pieces,
+            "checks": self.checks,
+            "outputs": self.outputs,
+            "versions": self.versions,
+            "check_again": self.check_again,
         }
 
 
@@ -66,12 +72,14 @@ class Migration:
     models: list[Entry] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)  # Found, and not finished yet.
     left_out: dict[str, str] = field(default_factory=dict)  # Why, by path.
+    # Those left out on request, each with the user's reason or else its last refusal, if any.
+    skipped: dict[str, str | None] = field(default_factory=dict)
     stale_bundles: list[str] = field(default_factory=list)  # In the output, of no model here.
     versions: dict[str, str] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
-        """Whether every model was converted and proved."""
+        """Whether every model was converted and proved, apart from those that were skipped."""
         return not self.pending and {entry.verdict for entry in self.models} == {"passed"}
 
     @property
@@ -83,10 +91,11 @@ class Migration:
     @property
     def summary(self) -> str:
         """The verdict on the whole, in one line."""
-        total = plural(len(self.models) + len(self.pending), "model")
-        if self.passed:
+        total = plural(len(self.models) + len(self.pending) + len(self.skipped), "model")
+        if self.passed and not self.skipped:
             return f"PASSED: {total} converted and proved."
         counts = dict(reversed(self.counts.items())) | {"not finished": len(self.pending)}
+        counts["skipped"] = len(self.skipped)
         return f"Of {total}: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}."
 
     @property
@@ -113,6 +122,7 @@ class Migration:
                 for operator, names in self.missing_operators.items()
             ],
             "left_out": [{"name": name, "reason": why} for name, why in self.left_out.items()],
+            "skipped": [{"name": name, "reason": why} for name, why in self.skipped.items()],
             "stale_bundles": self.stale_bundles,
         }
 

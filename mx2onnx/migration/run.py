@@ -1,8 +1,6 @@
 """`migrate`: what is left to do, and doing it."""
 
-import importlib.metadata
 import math
-import os
 import re
 import time
 from collections.abc import Mapping
@@ -15,22 +13,24 @@ from typing import Any
 import psutil
 
 from mx2onnx import progress
-from mx2onnx.bundle import Bundle, PathArg, is_bundle
+from mx2onnx.bundle import PathArg, is_bundle
 from mx2onnx.cli.output import printable
 from mx2onnx.errors import InputError, OutputExistsError, listing, plural
 from mx2onnx.migration import ledger
 from mx2onnx.migration.archived import search_archive
 from mx2onnx.migration.attempt import Outcome, attempt, prepare
 from mx2onnx.migration.choices import Choice, choose, parts_of_others
+from mx2onnx.migration.history import PACKAGES, Files, History, LastReport, by_name
 from mx2onnx.migration.ledger import Ledger, digest, stamp
 from mx2onnx.migration.report import JSON, Entry, Migration, write_reports
 from mx2onnx.migration.search import Findings, Model, epochs_note, search
-from mx2onnx.migration.workers import Ending, Limits, Task, run_each
+from mx2onnx.migration.workers import Ending, Limits, run_each
+from mx2onnx.parity.evidence import installed_versions
 from mx2onnx.source.files import require_unicode
 from mx2onnx.staging import locked
 
+_SEARCH_VERSION = 2  # Raise it when the search finds more, so that archives are searched again.
 _REPORT_SECONDS = 10  # How often the reports follow a run.
-_PACKAGES = ("mxnet", "mxnet-cu112", "gluonnlp", "onnx", "onnxruntime", "onnxruntime-gpu")
 
 
 def migrate(
@@ -49,8 +49,8 @@ def migrate(
     not done again unless it has changed, or with `force`. A model that is refused raises nothing.
 
     `options` maps a model's path from `folder`, or a folder or a pattern, to keywords of `convert`.
-    It also takes `skip=True`, `plugins`, and as `verify` a dict of `inputs`, `outputs` and `rtol`.
-    `model` is a zoo name or a symbol, for weights that have no graph.
+    It also takes `plugins`, `skip` as True or a reason, and as `verify` a dict of `inputs`,
+    `outputs` and `rtol`. `model` is a zoo name or a symbol, for weights that have no graph.
 
     The limits are for each model, in seconds and gigabytes. By default, the `jobs` share three
     quarters of the machine's memory.
@@ -59,48 +59,61 @@ def migrate(
     limits = _limits(jobs, time_limit, memory_limit)
     _check_places(root, out)
     with locked(out / JSON):
-        book, migration = Ledger(out), Migration(root, out, versions=_versions())
+        book, migration = Ledger(out), Migration(root, out, versions=installed_versions(PACKAGES))
+        last = LastReport(out)
         progress.announce(printable(f"Searching {root}"))
         found = search(root, out)
         searched = _search_archives(root, found, book, limits, force)
-        choices = _wanted(migration, found, options or {})
+        choices = _wanted(migration, found, options or {}, last)
         book.keep("folder", "", None, str(root))
         for name, (key, held) in searched.items():
             book.keep("archive", name, key, asdict(held))
-        _Run(migration, book, limits).finish(choices, force)
+        _Run(migration, book, limits, last).finish(choices, force)
     return migration
 
 
 class _Run:
-    def __init__(self, migration: Migration, book: Ledger, limits: Limits) -> None:
+    def __init__(
+        self, migration: Migration, book: Ledger, limits: Limits, last: LastReport
+    ) -> None:
+        self._history = History(migration, book, limits, last)
         self._migration, self._book, self._limits = migration, book, limits
         self._root, self._out = migration.folder, migration.output
 
     def finish(self, choices: list[Choice], force: bool) -> None:
-        migration, waiting = self._migration, {}
+        migration, waiting, tasks = self._migration, {}, {}
         for choice in progress.track(choices, "model", label="Looking for changes"):
             model = choice.model
             files = self._book.hashes(self._root / name for name in model.files)
             files |= self._book.hashes(choice.named_files())
             if model.problem:
                 self._enter(choice, files, Outcome("refused", model.problem))
-            elif not force and (outcome := self._recalled(choice, files)):
+                continue
+            bundle = self._bundle(choice)
+            outcome, proof = self._history.recall(choice, files, bundle, force)
+            if outcome:
                 self._enter(choice, files, outcome, unchanged=True)
             else:
                 waiting[model.name] = choice, files
-                self._book.forget("model", model.name)
+                given, keywords = choice.arguments(self._root)
+                tasks[model.name] = partial(attempt, given, bundle, keywords, proof=proof)
         unchanged = sum(entry.unchanged for entry in migration.models)
         progress.announce(
             f"Found {plural(len(choices), 'model')}: {unchanged:,} unchanged, "
             f"{len(waiting):,} to convert."
         )
-        tasks = {name: self._task(choice) for name, (choice, _) in waiting.items()}
         try:
             written = self._report(waiting)  # No older verdict stays for what is being replaced.
             with closing(run_each(tasks, self._limits, prepare)) as endings:
                 for count, (name, ending) in enumerate(endings, 1):
                     outcome = _outcome(ending, self._limits)
-                    self._record(*waiting[name], outcome)
+                    if outcome.stopped == "disk":  # It is no fault of the model, nor of the next.
+                        raise InputError(
+                            f"the disk is full at {name}: {outcome.reason}\n"
+                            "Free some space and run the same command again: what is done stays."
+                        )
+                    choice, files = waiting[name]
+                    self._history.record(choice, files, self._bundle(choice), outcome)
                     self._enter(*waiting[name], outcome)
                     del waiting[name]
                     line = f"[{count:,}/{len(tasks):,}] {outcome.verdict:10}  {name}"
@@ -110,10 +123,6 @@ class _Run:
         finally:
             self._report(waiting)
 
-    def _task(self, choice: Choice) -> Task:
-        model, keywords = choice.arguments(self._root)
-        return partial(attempt, model, self._bundle(choice), keywords)
-
     def _bundle(self, choice: Choice) -> Path:
         """The digest keeps apart names that differ only in case, or in what is dropped here."""
         name = choice.model.name
@@ -121,40 +130,10 @@ class _Run:
         words = re.findall(r"[A-Za-z0-9_]+", stem) or ["model"]
         return self._out / f"{'-'.join(words)[-80:].lstrip('-')}-{digest(name)[:10]}"
 
-    def _key(self, choice: Choice, files: Mapping[Path, str | None]) -> object:
-        hashes = {str(path): found for path, found in files.items()}
-        return [choice.arguments(self._root), hashes, self._migration.versions]
-
-    def _record(self, choice: Choice, files: Mapping[Path, str | None], outcome: Outcome) -> None:
-        """A refusal is quick, and may be mended outside the model's files, so it is not kept."""
-        if outcome.stopped in ("time", "memory") or (outcome.family and not outcome.stopped):
-            value = {"outcome": asdict(outcome), "state": self._state(choice, outcome)}
-            self._book.keep("model", choice.model.name, self._key(choice, files), value)
-
-    def _recalled(self, choice: Choice, files: Mapping[Path, str | None]) -> Outcome | None:
-        kept = self._book.recall("model", choice.model.name, self._key(choice, files))
-        with suppress(LookupError, TypeError):
-            outcome = Outcome(**kept["outcome"])
-            return outcome if kept["state"] == self._state(choice, outcome) else None
-        return None
-
-    def _state(self, choice: Choice, outcome: Outcome) -> str:
-        """What else the outcome rests on: the bundle, and whatever may have cut the work short."""
-        state: list[object] = [
-            outcome.stopped == "time" and float(self._limits.seconds),
-            outcome.stopped == "memory" and float(self._limits.gigabytes),
-            outcome.verdict == "not proved" and os.environ.get("MX2ONNX_TIMEOUT"),
-        ]
-        if outcome.family:
-            with suppress(InputError):
-                own = Bundle.open(self._bundle(choice)).own_files()
-                state += self._book.hashes(own).values()
-        return digest(state)
-
     def _enter(
         self,
         choice: Choice,
-        files: Mapping[Path, str | None],
+        files: Files,
         outcome: Outcome,
         unchanged: bool = False,
     ) -> None:
@@ -167,10 +146,7 @@ class _Run:
             source=root / model.name,
             bundle=self._bundle(choice) if outcome.family else None,
             options=choice.options,
-            files={
-                path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path): found
-                for path, found in files.items()
-            },
+            files=by_name(files, root),
             unchanged=unchanged,
         )
         self._migration.models.append(entry)
@@ -208,8 +184,8 @@ def _check_places(root: Path, out: Path) -> None:
             "Choose another place."
         )
     if (out / ledger.FOLDER).is_dir():
-        before = Ledger(out).recall("folder", "")
-        if before and Path(before).is_dir() and not root.samefile(before):
+        before = Ledger(out).latest("folder", "")
+        if isinstance(before, str) and not _is_same_folder(Path(before), root, out):
             raise OutputExistsError(
                 f"{out} holds the migration of {before}, so it stays. Choose another place."
             )
@@ -219,11 +195,16 @@ def _check_places(root: Path, out: Path) -> None:
         )
 
 
+def _is_same_folder(before: Path, root: Path, out: Path) -> bool:
+    """One that has moved is known by the files of its models."""
+    return root.samefile(before) if before.is_dir() else LastReport(out).is_of(root)
+
+
 def _search_archives(
     root: Path, found: Findings, book: Ledger, limits: Limits, force: bool
 ) -> dict[str, tuple[object, Findings]]:
     """Add what they hold to `found`. Returns what is worth keeping for the next run."""
-    keys = {name: stamp(root / name) for name in found.archives}
+    keys = {name: [_SEARCH_VERSION, stamp(root / name)] for name in found.archives}
     contents, new = {}, dict[str, tuple[object, Findings]]()
     for name, key in keys.items():
         with suppress(LookupError, TypeError):
@@ -252,7 +233,10 @@ def _search_archives(
 
 
 def _wanted(
-    migration: Migration, found: Findings, options: Mapping[str, Mapping[str, Any]]
+    migration: Migration,
+    found: Findings,
+    options: Mapping[str, Mapping[str, Any]],
+    last: LastReport,
 ) -> list[Choice]:
     root, left_out = migration.folder, found.left_out
     if not found.models:
@@ -264,7 +248,12 @@ def _wanted(
         )
     choices = choose(root, sorted(found.models, key=lambda model: model.name), options)
     unwanted = {n: f"A part of {user}." for n, user in parts_of_others(root, choices).items()}
-    unwanted |= {c.model.name: "Skipped on request." for c in choices if c.options.get("skip")}
+    for choice in choices:
+        if skip := choice.options.get("skip"):
+            name = choice.model.name
+            why = skip if isinstance(skip, str) else choice.model.problem or last.reason(name)
+            migration.skipped[name] = why
+            unwanted[name] = f"Skipped on request. {why or ''}".rstrip()
     migration.left_out = dict(sorted((left_out | unwanted).items()))
     if len(unwanted) == len(choices):
         raise InputError(f"every model in {root} is skipped, so there is nothing to migrate.")
@@ -284,11 +273,3 @@ def _cause(ending: Ending, limits: Limits) -> str:
         "time": f"was stopped at the time limit of {limits.seconds:g} s",
         "memory": f"was stopped at the memory limit of {limits.gigabytes:g} GB",
     }.get(ending.cause or "", f"crashed ({ending.last_words})")
-
-
-def _versions() -> dict[str, str]:
-    versions = {}
-    for package in _PACKAGES:
-        with suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
-    return versions

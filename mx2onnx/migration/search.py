@@ -12,13 +12,20 @@ from pathlib import Path
 from mx2onnx.bundle import is_bundle
 from mx2onnx.errors import InputError, plural
 from mx2onnx.families.catalog import folder_claims
-from mx2onnx.source.files import PARAMS_MAGIC, read_bytes
+from mx2onnx.source.files import PARAMS_MAGIC, read_bytes, wrong_kind
 from mx2onnx.source.locate import PATTERNS, is_symbol, locate
 from mx2onnx.source.unpacking import is_archive
 
 SYMBOL, PARAMS = "-symbol.json", ".params"
 # A dataset has millions of these, so they are not opened.
 DATA = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|wav|flac|mp[34]|txt|csv|tsv|xml|py)$", re.I)
+# By its name, a model's file or an archive that may hold one.
+MODEL_OR_ARCHIVE = re.compile(
+    r"(\.(params|tar|tgz|tbz2?|txz|tzst|zip|mar|7z|rar)|-symbol\.json)(\.(gz|bz2|xz|zstd?|lz4))?$",
+    re.I,
+)
+_OTHER_PACKING = {b"\x28\xb5\x2f\xfd": "Zstandard", b"7z\xbc\xaf": "7-Zip", b"Rar!\x1a": "RAR"}
+_SAGEMAKER = re.compile(r"params|model_algo-\d+")
 _BESIDE_WEIGHTS = {each for role, patterns in PATTERNS.items() for each in patterns} - {"*.params"}
 
 
@@ -46,7 +53,8 @@ def search(root: Path, output: Path | None = None) -> Findings:
 
 
 def looks_like_symbol(start: bytes) -> bool:
-    """Other tools' graphs have "nodes" too."""
+    """Other tools' graphs have "nodes" too. Without its zero bytes, UTF-16 reads as ASCII."""
+    start = start.replace(b"\0", b"")
     return b'"arg_nodes"' in start or (b'"nodes"' in start and b'"op"' in start)
 
 
@@ -109,36 +117,46 @@ class _Search:
                 kinds[_kind(path)].append(path)
             except InputError as error:
                 self._unread(path, f"{error}".replace("the path", "its permissions"))
+        for path in kinds["unreadable"]:
+            self._found.models.append(Model(self._name(path), problem=_why_unreadable(path)))
+        for path in kinds["pointer"]:
+            self._leave(path, "A Git LFS pointer. If it is a model's, run `git lfs pull`.")
+        for path in kinds["array"]:
+            self._leave(path, "A single MXNet array, which is taken for data.")
         self._found.archives += map(self._name, kinds["archive"])
         if self._claims(folder):
             self._claimed.add(folder)
             own = [path for path in sorted(folder.iterdir()) if path.is_file()]
-            self._add(folder, [path for path in own if path not in kinds["archive"]])
+            archives = set(kinds["archive"])
+            self._add(folder, [path for path in own if path not in archives])
         else:
             self._pair(kinds["symbol"], kinds["weights"], files)
 
     def _pair(self, symbols: list[Path], weights: list[Path], files: list[Path]) -> None:
         epochs: dict[Path | None, list[Path]] = defaultdict(list)
+        by_prefix = {_prefix(symbol): symbol for symbol in symbols}
         for path in weights:
             symbol = None
             with suppress(InputError):
                 symbol = locate(path).symbol
+            if symbol is None and path.suffix.lower() == PARAMS:  # In upper case, or in UTF-16.
+                symbol = by_prefix.get(re.sub(r"-\d+$", "", _stem(path)))
             epochs[symbol].append(path)
         loose = epochs.pop(None, [])
         for symbol, own in epochs.items():
             assert symbol is not None
             *earlier, latest = sorted(own, key=partial(_number, prefix=_prefix(symbol)))
             self._add(symbol, [symbol, latest], earlier, params=self._name(latest))
-        bare = [symbol for symbol in symbols if symbol not in epochs]
-        sole = bare[0] if len(bare) == 1 else None
+        bare = dict.fromkeys(symbol for symbol in symbols if symbol not in epochs)
+        sole = next(iter(bare)) if len(bare) == 1 else None
+        beside = [path for path in files if any(map(path.match, _BESIDE_WEIGHTS))] if loose else []
         for *earlier, latest in _runs(loose):
-            if symbol := _namesake(latest, symbols) or sole:
-                bare = [other for other in bare if other != symbol]
+            if symbol := _namesake(latest, by_prefix) or sole:
+                bare.pop(symbol, None)
                 self._add(latest, [symbol, latest], earlier, symbol=self._name(symbol))
             elif not self._claimed.isdisjoint(latest.parents):
                 self._leave(latest, "Weights without a graph, inside another model's folder.")
             else:
-                beside = [path for path in files if any(map(path.match, _BESIDE_WEIGHTS))]
                 self._add(latest, [latest, *beside], earlier)
         for symbol in bare:
             self._add(symbol, [symbol])
@@ -179,7 +197,7 @@ class _Search:
         self._found.models.append(replace(model, params=params, symbol=symbol, earlier=epochs))
 
     def _unread(self, path: Path, problem: str) -> None:
-        if path.name.endswith((SYMBOL, PARAMS, ".zip", ".tar", ".tgz", ".tar.gz")):
+        if MODEL_OR_ARCHIVE.search(path.name):
             advice = " Restore that file, or remove the link." * (not path.exists())
             self._found.models.append(Model(self._name(path), problem=problem + advice))
         else:
@@ -197,25 +215,50 @@ def epochs_note(model: Model) -> str:
     return f"Took {latest}, the latest of {count}. Choose another with `params=`."
 
 
+def is_packed_otherwise(name: str, start: bytes) -> bool:
+    """In a format that is not read here. A compressed table or text is no model."""
+    return start.startswith(tuple(_OTHER_PACKING)) and not DATA.search(Path(name).stem)
+
+
 def _kind(path: Path) -> str | None:
-    start = read_bytes(path, 4096)
-    if path.name.endswith(SYMBOL):
+    start, name = read_bytes(path, 4096), path.name.lower()
+    if name.endswith(SYMBOL):
         return "symbol"
-    if path.suffix == ".json":
-        return "symbol" if looks_like_symbol(start) and is_symbol(path) else None
+    if name.endswith(".json"):
+        is_wide = b"\0" in start
+        return "symbol" if looks_like_symbol(start) and (is_wide or is_symbol(path)) else None
     # One array under another suffix is data, such as a mean image.
     arrays = int.from_bytes(start[16:24], "little") if start.startswith(PARAMS_MAGIC) else 0
-    if path.suffix == PARAMS or arrays > 1 or (arrays and path.name == "params"):
+    if name.endswith(PARAMS) or arrays > 1 or (arrays and _SAGEMAKER.fullmatch(name)):
         return "weights"
-    return "archive" if is_archive(path) else None
+    if arrays:
+        return "array"
+    if is_archive(path):
+        return "archive"
+    if MODEL_OR_ARCHIVE.search(name) or is_packed_otherwise(name, start):
+        return "unreadable"
+    return "pointer" if start.startswith(b"version https://git-lfs") else None
+
+
+def _why_unreadable(path: Path) -> str:
+    start = read_bytes(path, 8)
+    for signature, packing in _OTHER_PACKING.items():
+        if start.startswith(signature):
+            return f"{path} may hold models, but is packed with {packing}. Unpack it yourself."
+    cause = "starts like neither. Copy it again, or unpack it yourself"
+    return str(wrong_kind(path, "a tar or zip archive", cause))
 
 
 def _prefix(symbol: Path) -> str:
-    return symbol.stem.removesuffix("-symbol")
+    return symbol.stem.lower().removesuffix("-symbol")
+
+
+def _stem(weights: Path) -> str:
+    return weights.name.lower().removesuffix(PARAMS)
 
 
 def _number(path: Path, prefix: str = "") -> int:
-    found = re.search(r"[-_.](\d+)$", path.name.removeprefix(prefix).removesuffix(PARAMS))
+    found = re.search(r"[-_.](\d+)$", _stem(path).removeprefix(prefix))
     return int(found[1]) if found else 0
 
 
@@ -231,8 +274,9 @@ def _runs(weights: list[Path]) -> Iterator[list[Path]]:
         yield from [paths] if padded else ([path] for path in paths)
 
 
-def _namesake(weights: Path, symbols: list[Path]) -> Path | None:
+def _namesake(weights: Path, by_prefix: dict[str, Path]) -> Path | None:
     """`net-symbol.json` for `net-best.params`, and for a link to `net-0003.params`."""
-    names = (weights.name, weights.resolve().name)
-    fitting = [each for each in symbols for name in names if name.startswith(f"{_prefix(each)}-")]
-    return max(fitting, key=lambda symbol: len(_prefix(symbol)), default=None)
+    names = (weights.name.lower(), weights.resolve().name.lower())
+    starts = (name[: dash.start()] for name in names for dash in re.finditer("-", name))
+    fitting = [start for start in starts if start in by_prefix]
+    return by_prefix[max(fitting, key=len)] if fitting else None

@@ -99,6 +99,8 @@ class BundleComparison:
         if not by_nodes and not was_proved:
             comparison.blind_spots(self._advice(comparison.report), is_generated=given is None)
         report = comparison.conclude(was_proved=was_proved)
+        if report.undefined:
+            self._recorder.drop(name, report.undefined)
         if self._is_live and given is None:
             report.gaps += [
                 f"{word} is declared free, but MXNet ran it only at {size}. Fix it at that with "

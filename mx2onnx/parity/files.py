@@ -27,6 +27,7 @@ from mx2onnx.translation.graphs.derive import derive
 from mx2onnx.translation.model import TranslationModel
 
 Finding = tuple[Path, str | None]
+ROWS = ("text files", "derived files")
 _REMAKE = f"Delete {FOLDER}/, which is made again, and run `optimize` again if you had."
 # How format version 1, which has no hashes, made each text file from its source.
 _REREAD: dict[str, Callable[[Path], str]] = {
@@ -42,8 +43,8 @@ def check_files(bundle: Bundle) -> Report:
     texts = list(_texts(bundle, report.notes))
     # A translator cannot be built without its vocabularies.
     derived = [] if any(problem for _, problem in texts) else [*_translators(bundle)]
-    kinds = {"text files": texts, "derived files": [*derived, *_variants(bundle)]}
-    for kind, findings in kinds.items():
+    kinds = zip(ROWS, (texts, [*derived, *_variants(bundle)]), strict=True)
+    for kind, findings in kinds:
         names = [path.relative_to(bundle.folder).as_posix() for path, _ in findings]
         report.files += names
         if problems := [f"{n} {p}" for n, (_, p) in zip(names, findings, strict=True) if p]:

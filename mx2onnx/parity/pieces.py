@@ -13,7 +13,7 @@ from mx2onnx.bundle import Piece
 from mx2onnx.errors import InputError, NoReferenceError, first_few, plural
 from mx2onnx.families.base import Reference, Sample
 from mx2onnx.graph.reader import load_graph
-from mx2onnx.parity.compare import is_varied
+from mx2onnx.parity.compare import Difference, is_varied
 from mx2onnx.parity.detections import in_order_of
 from mx2onnx.parity.layers.comparison import LayerComparison, Walk
 from mx2onnx.parity.layers.report import LayersReport
@@ -47,6 +47,7 @@ class PieceComparison:
         self._names = [spec.name for spec in piece.outputs]
         self._samples: list[Sample] = []
         self._mismatches: list[_Mismatch] = []
+        self._differences: list[tuple[str, Difference]] = []  # By case.
         self._faults: list[str] = []
         self._has_while_loop = False
 
@@ -142,6 +143,11 @@ class PieceComparison:
             for name, got, want in zip(self._names, mismatch.results, sample.outputs, strict=True):
                 if want is not None and (problem := self._tolerance.difference(got, want).problem):
                     report.fail(sample.name, f"{name} {problem}")
+        if report.undefined:  # Their outputs were not judged, so they have no error to show.
+            report.worst, report.worst_case = Difference(), None
+            for case, difference in self._differences:
+                if case not in report.undefined:
+                    report.record(case, difference)
         if report.layers:
             report.layers.outputs_agree = not self._mismatches
             report.layers.is_rounding = not report.problems
@@ -163,6 +169,7 @@ class PieceComparison:
         for name, got, want in zip(self._names, results, sample.outputs, strict=True):
             if want is not None:
                 self.report.record(sample.name, difference := self._tolerance.difference(got, want))
+                self._differences.append((sample.name, difference))
                 differs |= difference.problem is not None
             elif name not in self.report.not_compared:
                 self.report.not_compared.append(name)

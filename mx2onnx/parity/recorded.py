@@ -1,15 +1,20 @@
 """Outputs that the user recorded on their old system, as the reference."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
+import onnx_ir as ir
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, TensorSpec
 from mx2onnx.errors import InputError
 from mx2onnx.families.base import Reference, Sample
+from mx2onnx.graph.reader import load_graph
+from mx2onnx.parity.shaking import is_draw
+from mx2onnx.runtime.draws import has_draws
 from mx2onnx.runtime.feeds import cast_exactly
 
 _Item = TypeVar("_Item")
@@ -35,9 +40,27 @@ class RecordedReference(Reference):
                 f"`outputs=` has {', '.join(self._outputs) or 'no arrays'}, but {piece} gives "
                 f"{', '.join(names)}. Save them under those names, or in that order without names."
             )
+        # Other draws give other values, which neither agree nor show a fault.
+        known = recorded.keys() - _random_outputs(self._bundle.path(self._bundle.piece(piece).file))
         return [
-            _fitted(recorded[spec.name], spec) if spec.name in recorded else None for spec in specs
+            _fitted(recorded[spec.name], spec) if spec.name in known else None for spec in specs
         ]
+
+
+def _random_outputs(path: Path) -> set[str | None]:
+    if not has_draws(path):
+        return set()
+    graph, drawn = load_graph(path).graph, set[ir.Value]()
+    for node in graph:
+        bodies = (
+            a.as_graph() for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH
+        )
+        whole = [node, *(each for body in bodies for each in body.all_nodes())]
+        if node.op_type != "Shape" and any(
+            is_draw(each.op_type) or not drawn.isdisjoint(each.inputs) for each in whole
+        ):
+            drawn.update(node.outputs)
+    return {value.name for value in graph.outputs if value in drawn}
 
 
 def by_name(arrays: Mapping[str, _Item], specs: Sequence[TensorSpec]) -> Mapping[str, _Item]:

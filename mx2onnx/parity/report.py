@@ -32,6 +32,7 @@ class PieceReport:
     )  # Generated cases that the model cannot take.
     uninformative: list[str] = field(default_factory=list)  # Outputs that never varied.
     sizes: dict[str, list[int]] = field(default_factory=dict)  # At which each free size ran.
+    graph: dict[str, Any] = field(default_factory=dict)  # Its hash and inputs, if it is a file.
 
     @property
     def verdict(self) -> str:
@@ -101,6 +102,7 @@ class PieceReport:
             "sizes": self.sizes,
             "nodes": self.nodes and self.nodes.to_json(),
             "layers": self.layers and self.layers.to_json(),
+            **self.graph,
         }
 
 
@@ -119,6 +121,8 @@ class Report:
     files: list[str] = field(default_factory=list)  # The text and derived files that were checked.
     unproved: str | None = None  # Why no piece was compared.
     settings: list[Setting] = field(default_factory=list)  # Each has a name, value and origin.
+    # The SHA-256 of the `sources` and `outputs`, the `versions`, and a command to `check_again`.
+    evidence: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, bundle: Bundle, reference: str = "nothing", **fields: Any) -> Self:
@@ -178,4 +182,5 @@ class Report:
             "notes": self.notes,
             "files": self.files,
             "pieces": [piece.to_json() for piece in self.pieces],
+            **self.evidence,
         }

@@ -69,8 +69,16 @@ class Recorder:
                 seen.append((entry, arrays))
             yield sample
 
+    def drop(self, piece: str, cases: list[str]) -> None:
+        """Those whose outputs were not judged. A replay would take them for faults."""
+        self._seen[piece] = [each for each in self._seen[piece] if each[0].name not in cases]
+        if not self._seen[piece]:
+            del self._seen[piece]
+
     def store(self, bundle: Bundle, reference: str, precision: str | None) -> list[str]:
         """Write the file, and return the pieces of which no sample was small enough."""
+        if not self._seen:
+            return []
         index = Index(
             reference=reference,
             precision=precision,

@@ -10,16 +10,18 @@ from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError, NoReferenceError
 from mx2onnx.parity import fixing
 from mx2onnx.parity.bundle_comparison import Arrays, BundleComparison, Given
+from mx2onnx.parity.evidence import add_evidence
 from mx2onnx.parity.expected import compare_translations
 from mx2onnx.parity.files import check_files
 from mx2onnx.parity.report import Report
+from mx2onnx.parity.standing import update_verdict
 from mx2onnx.parity.stored import FILE
 from mx2onnx.paths import user_path
 from mx2onnx.runtime.data import by_name_if_possible, piece_data, require_no_pixels
 from mx2onnx.runtime.feeds import read_arrays
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.translation.translator import Translator
-from mx2onnx.verdict import last_verdict, store_verdict
+from mx2onnx.verdict import Check, last_verdict
 
 
 def verify(
@@ -119,11 +121,26 @@ def verify(
     report.notes, report.files = read + files.notes + report.notes, files.files
     if rtol is not None:
         report.reference += f", at rtol {rtol:g}"
-    store_verdict(opened, report.verdict, report.reason, report.reference, report.files)
+    add_evidence(report, opened, _recording(inputs, outputs, piece=piece, rtol=rtol))
+    update_verdict(opened, report, _check(report, given, recorded), rtol)
     if failure is not None:
         failure.report = report
         raise failure
     return report
+
+
+def _check(report: Report, given: Given | None, recorded: Arrays | None) -> Check:
+    if given is not None:
+        return "inputs" if recorded is None else "outputs"
+    return "replayed" if report.replayed else "generated"
+
+
+def _recording(inputs: object, outputs: object, **others: object) -> dict[str, object]:
+    """The arguments that repeat a comparison with recorded outputs, if those are files."""
+    if not (isinstance(inputs, str | os.PathLike) and isinstance(outputs, str | os.PathLike)):
+        return {}
+    files = {"inputs": Path(inputs).absolute(), "outputs": Path(outputs).absolute()}
+    return files | {name: value for name, value in others.items() if value is not None}
 
 
 def _inputs(

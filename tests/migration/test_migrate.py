@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 
 import mx2onnx
 from mx2onnx.migration import ledger, run
+from mx2onnx.source.files import file_hash
 from mx2onnx.staging import locked
 from tests.checkpoints import dense, save, save_seeded, weights_for
 
@@ -126,6 +128,24 @@ def test_json_report(migrated):
     assert (report["passed"], report["pending"]) == (False, [])
 
 
+def test_the_reports_have_evidence_whose_commands_work(migrated, cli):
+    root, _, migration = migrated
+    report = json.loads((migration.output / "report.json").read_bytes())
+    page = (migration.output / "report.html").read_text("utf-8")
+    passed = [model for model in report["models"] if model["verdict"] == "passed"]
+    assert len(passed) == 4
+    for model in passed:
+        bundle, (piece,) = Path(model["bundle"]), model["pieces"]
+        assert piece["sha256"] == file_hash(bundle / "model.onnx") and piece["sha256"] in page
+        assert piece["cases"] and piece["worst_error"] <= piece["tolerance"]
+        assert piece["mxnet_order"] == ["data"] and piece["inputs"][0].startswith("data:")
+        assert model["outputs"]["manifest.json"] == file_hash(bundle / "manifest.json")
+        assert all(file_hash(root / name) == found for name, found in model["files"].items())
+        assert model["versions"]["mx2onnx"] == mx2onnx.__version__
+        again = cli(*shlex.split(model["check_again"])[1:])
+        assert again.status == 0 and again.out.startswith("Compared with the ")
+
+
 def test_page_loads_nothing_and_keeps_names_as_text(migrated):
     tags, text = [], []
     parser = HTMLParser()
@@ -137,7 +157,7 @@ def test_page_loads_nothing_and_keeps_names_as_text(migrated):
     assert {attributes["href"] for _, attributes in tags if "href" in attributes} == targets
     assert r"<img src=x onerror=alert(1)>\x1b[31m/net-symbol.json" in text
     assert "<b>Common</b>" in text
-    assert "Of 10 models: 4 passed, 1 not proved, 4 refused, 1 failed." in text
+    assert "Of 11 models: 4 passed, 1 not proved, 4 refused, 1 failed, 1 skipped." in text
 
 
 @pytest.mark.slow

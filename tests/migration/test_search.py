@@ -1,5 +1,6 @@
 """What is found needs only the files' names and first bytes, so these are no whole models."""
 
+import cProfile
 import gzip
 import io
 import os
@@ -21,6 +22,8 @@ from mx2onnx.source.files import PARAMS_MAGIC
 GRAPH = b'{"nodes": [{"op": "null", "name": "data"}]}'
 WEIGHTS = PARAMS_MAGIC + bytes(8) + (2).to_bytes(8, "little")
 ONE_ARRAY = PARAMS_MAGIC + bytes(8) + (1).to_bytes(8, "little")
+LFS = b"version https://git-lfs.github.com/spec/v1\n"
+ZSTD = b"\x28\xb5\x2f\xfd" + bytes(9)
 NET = {"net-symbol.json": GRAPH, "net-0000.params": WEIGHTS}
 PREDICTOR = {
     "parameters.json": b"{}",
@@ -116,7 +119,58 @@ def test_other_files_are_no_models(tmp_path):
     os.mkfifo(write(tmp_path, other) / "pipe")
     found = search(tmp_path, tmp_path / "out")
     assert (found.models, found.archives) == ([], [])
-    assert found.left_out == {".ipynb_checkpoints": "A hidden folder.", "old-onnx": "A bundle."}
+    assert found.left_out == {
+        ".ipynb_checkpoints": "A hidden folder.",
+        "mean.nd": "A single MXNet array, which is taken for data.",
+        "old-onnx": "A bundle.",
+    }
+
+
+def test_sagemakers_model_of_one_array_is_a_model(tmp_path):
+    assert pairs(search(write(tmp_path, {"model_algo-1": ONE_ARRAY}))) == {"model_algo-1": None}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "problem"),
+    [
+        ("model.tar.gz", LFS, "git lfs pull"),
+        ("MODEL.ZIP", b"", "is empty"),
+        ("model.tgz", b"<?xml version='1.0'?><Error/>", "error page"),
+        ("model.tar.zst", ZSTD, "Zstandard"),
+        ("backup.zst", ZSTD, "Zstandard"),
+        ("models.7z", b"7z\xbc\xaf\x27\x1c", "7-Zip"),
+        ("table.csv.zst", ZSTD, None),
+    ],
+)
+def test_an_archive_that_cannot_be_read_is_a_problem(tmp_path, name, content, problem):
+    loose = search(write(tmp_path / "loose", {name: content})).models
+    (packed,) = search_archive(write(tmp_path, {"all.zip": zipped({name: content})}), "all.zip")
+    for models in (loose, packed.models):
+        assert [problem in model.problem for model in models] == ([True] if problem else [])
+
+
+def test_a_pointer_of_any_name_is_mentioned(tmp_path):
+    assert "Git LFS" in search(write(tmp_path, {"weights.bin": LFS})).left_out["weights.bin"]
+
+
+def test_symbols_in_utf_16_and_names_in_upper_case(tmp_path):
+    wide = GRAPH.decode().encode("utf-16")
+    files = {"a.json": wide, "a-0001.params": WEIGHTS, "b.json": wide, "C-SYMBOL.JSON": GRAPH}
+    files |= {"C-0009.PARAMS": WEIGHTS, "C-0010.PARAMS": WEIGHTS}
+    expected = {"a.json": "a-0001.params", "b.json": None, "C-SYMBOL.JSON": "C-0010.PARAMS"}
+    assert pairs(search(write(tmp_path, files))) == expected
+
+
+def test_the_work_of_a_search_grows_as_the_number_of_files(tmp_path):
+    def calls(count):
+        endings = ("a-symbol.json", "a-0000.params", "a-best.params", "b.params", "c-symbol.json")
+        root = named(tmp_path / str(count), *(f"{n}{end}" for n in range(count) for end in endings))
+        with cProfile.Profile() as profile:
+            assert len(search(root).models) == 4 * count
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(2)  # It imports the families.
+    assert calls(100) < 12 * calls(10)
 
 
 def test_a_claimed_folder_is_one_model_and_may_hold_others(tmp_path):

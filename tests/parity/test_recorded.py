@@ -90,3 +90,16 @@ def test_a_weight_that_the_recording_does_not_reach_must_be_unchanged(mx, record
     with edited(bundle / "model.onnx", change_the_last_row):
         report = mx2onnx.verify(bundle, inputs="x.npz", outputs="y.npz")
     assert "weights are not those" in report.reason
+
+
+def test_a_random_output_is_not_taken_for_rounding(mx, recorded):
+    scores = dense(mx.sym.var("data"), 4, "fc")
+    bundle = recorded(
+        mx.sym.Group([scores + mx.sym.random.normal_like(scores), scores]), noise(9, 4)
+    )
+    drawn, fixed = np.load("y.npz").values()
+    report = mx2onnx.verify(bundle, inputs="x.npz", outputs={"arr_0": 2 * drawn, "arr_1": fixed})
+    (piece,) = report.pieces
+    assert (report.verdict, piece.rounding, len(piece.not_compared)) == ("not proved", [], 1)
+    report = mx2onnx.verify(bundle, inputs="x.npz", outputs={"arr_0": drawn, "arr_1": 2 * fixed})
+    assert report.verdict == "failed"

@@ -11,7 +11,7 @@ from mx2onnx.families.symbol.gluonts import Predictor, read_predictor
 from mx2onnx.families.symbol.interface import weight_shapes
 from mx2onnx.families.symbol.outputs import cut, output_names
 from mx2onnx.families.symbol.settings import Settings
-from mx2onnx.families.symbol.training_heads import training_heads, without
+from mx2onnx.families.symbol.training_heads import require_prediction, training_heads, without
 from mx2onnx.families.symbol.variables import check_names, read_variables
 from mx2onnx.settings import Setting
 from mx2onnx.source.input_specs import InputSpec, parse_inputs
@@ -34,6 +34,8 @@ class Reading:
 
 def convert(model: Checkpoint, options: Options) -> Converted:
     read = read_checkpoint(model, options)
+    if not options.cut_at:
+        require_prediction(read.network.symbol, (read.checkpoint.symbol or model).name)
     assembled = assemble(read.network, read.given, output_names(read.network.symbol))
     if read.unused:
         count = plural(len(read.unused), "weight")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mx2onnx.errors import UnsupportedOperatorError, warn
+from mx2onnx.errors import InputError, UnsupportedOperatorError, first_few, warn
 from mx2onnx.families.symbol.outputs import output_names
 from mx2onnx.ops.registry import REGISTRY, inputs_read
 from mx2onnx.ops.translate import untranslatable
@@ -16,6 +16,15 @@ _TRAINING = {
     "_contrib_MultiBoxTarget": 2,
     "_npx_multibox_target": 2,
     "_contrib_box_encode": 2,
+}
+_LAYERS = ("FullyConnected", "Convolution", "Deconvolution", "RNN", "softmax")
+_LOSSES = ("MakeLoss", "make_loss", "_sparse_make_loss")
+# What adds up the terms of a loss, or shows one of them.
+_SUMMING = {
+    *_LOSSES,
+    *("BlockGrad", "stop_gradient", "sum", "mean", "negative", "add_n"),
+    *("elemwise_add", "elemwise_sub", "broadcast_add", "broadcast_sub", "_Plus", "_Minus"),
+    *("_mul_scalar", "_div_scalar"),
 }
 
 
@@ -45,6 +54,37 @@ def training_heads(symbol: Symbol, origin: str) -> list[int]:
     return list(dropped)
 
 
+def require_prediction(symbol: Symbol, origin: str) -> None:
+    """Refuse a graph whose outputs are all losses, or sums that are terms of one."""
+    nodes = symbol.nodes(inputs_read)
+    terms = {node for node in nodes if node.op in _LOSSES}
+    for node in reversed(nodes):
+        if node in terms and node.op in _SUMMING:
+            terms |= {port.node for port in inputs_read(node)}
+
+    def is_loss(node: Node) -> bool:
+        shown = node.inputs[0].node if node.op in ("BlockGrad", "stop_gradient") else node
+        return shown in terms and shown.op in _SUMMING
+
+    if not all(is_loss(node) for node, _ in symbol.heads):
+        return
+    layers = [node for node in nodes if node.op in _LAYERS]
+    if layers:  # Without one it is no model, but a formula.
+        names = [_spelled(node, symbol) for node in reversed(layers)]
+        losses = [_spelled(node, symbol) for node, _ in symbol.heads]
+        raise InputError(
+            f"every output of {origin} is a loss, so it predicts nothing. Stop at the prediction, "
+            f"such as with `cut_at={names[:1]}`. Its layers, from the last: {first_few(names, 8)}. "
+            f"To keep the losses, cut at them: {', '.join(losses)}."
+        )
+
+
+def _spelled(node: Node, symbol: Symbol) -> str:
+    """As `cut_at` takes it."""
+    namesakes = [other for other in symbol.nodes() if other.name == node.name]
+    return node.name + (f"#{namesakes.index(node) + 1}" if namesakes[1:] else "")
+
+
 def without(symbol: Symbol, dropped: Sequence[int]) -> Symbol:
     return replace(symbol, heads=[head for n, head in enumerate(symbol.heads) if n not in dropped])
 
@@ -52,6 +92,5 @@ def without(symbol: Symbol, dropped: Sequence[int]) -> Symbol:
 def _cut_before(losses: Sequence[Node], symbol: Symbol) -> str:
     names = {}
     for node, _ in (port for loss in losses for port in loss.inputs[_TRAINING[loss.op] :][:1]):
-        namesakes = [other for other in symbol.nodes() if other.name == node.name]
-        names[node] = node.name + (f"#{namesakes.index(node) + 1}" if namesakes[1:] else "")
+        names[node] = _spelled(node, symbol)
     return f"`cut_at={list(names.values())}`"

@@ -49,3 +49,15 @@ def test_warp_ctc_is_proved_as_a_softmax(mx, tmp_path, parts):
     document["nodes"][-1] |= {"op": "WarpCTC", "attrs": {"label_length": "2", "input_length": "6"}}
     model.write_text(json.dumps(document))
     assert [spec.name for spec in verified(model, tmp_path / "out").inputs] == ["data"]
+
+
+def test_losses_alone_are_refused_with_the_nodes_to_cut_at(mx, cli, tmp_path, parts):
+    scores, _, weights = parts
+    term = mx.sym.sum(mx.sym.square(scores), axis=1)
+    loss = mx.sym.MakeLoss(term + mx.sym.sum(mx.sym.abs(scores), axis=1), name="loss")
+    model = save(tmp_path, mx.sym.Group([loss, mx.sym.BlockGrad(term, name="term")]), weights)
+    refused = cli("convert", model, "-o", tmp_path / "out")
+    assert refused.status == 2 and "such as with --cut-at fc." in refused.err
+    assert len(verified(model, tmp_path / "losses", cut_at=["loss", "term"]).outputs) == 2
+    useful = save(tmp_path / "useful", mx.sym.Group([loss, mx.sym.BlockGrad(scores)]), weights)
+    assert len(verified(useful, tmp_path / "out").outputs) == 2

@@ -1,0 +1,54 @@
+"""What ties a report to files and versions, so that a reviewer can sign it."""
+
+import importlib.metadata
+import shlex
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from mx2onnx import __version__
+from mx2onnx.bundle import Bundle
+from mx2onnx.parity.report import Report
+from mx2onnx.parity.stored import FILE
+from mx2onnx.source.files import file_hash
+
+_PACKAGES = (
+    *("mxnet", "mxnet-cu112", "gluonnlp", "gluoncv", "gluonts", "sockeye"),
+    *("numpy", "onnx", "onnxruntime", "onnxruntime-gpu"),
+)
+
+
+def add_evidence(report: Report, bundle: Bundle, recorded: Mapping[str, object]) -> None:
+    """`recorded` has the flags of a comparison with the old system's outputs, if it was one."""
+    manifest = bundle.manifest
+    names = dict.fromkeys([*(path.name for path in bundle.own_files()), *report.files])
+    hashes = {name: file_hash(bundle.folder / name) for name in names}
+    for row in report.pieces:
+        if piece := manifest.pieces.get(row.name):
+            row.graph = {
+                "sha256": hashes[piece.file],
+                "inputs": [str(spec) for spec in piece.inputs],
+                "mxnet_order": piece.mxnet_order,
+            }
+    report.evidence = {
+        "sources": {source.path: source.sha256 for source in manifest.sources.values()},
+        "outputs": hashes,
+        "versions": {"mx2onnx": __version__} | installed_versions(),
+        "check_again": _command(bundle, recorded),
+    }
+
+
+def installed_versions(packages: Iterable[str] = _PACKAGES) -> dict[str, str]:
+    versions = {}
+    for package in packages:
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return versions
+
+
+def _command(bundle: Bundle, recorded: Mapping[str, Any]) -> str | None:
+    """One that needs no MXNet."""
+    flags = [word for name, value in recorded.items() for word in (f"--{name}", str(value))]
+    if not flags and not (bundle.folder / FILE).exists():
+        return None
+    return shlex.join(["mx2onnx", "verify", str(bundle.folder), *(flags or ["--replay"])])
