@@ -30,11 +30,13 @@ def add_evidence(report: Report, bundle: Bundle, recorded: Mapping[str, object])
                 "inputs": [str(spec) for spec in piece.inputs],
                 "mxnet_order": piece.mxnet_order,
             }
+    # A graph whose outputs are all random was proved by its nodes, which takes MXNet.
+    has_outputs = all(row.worst_case for row in report.pieces if row.graph)
     report.evidence = {
         "sources": {source.path: source.sha256 for source in manifest.sources.values()},
         "outputs": hashes,
         "versions": {"mx2onnx": __version__} | installed_versions(),
-        "check_again": _command(bundle, recorded),
+        "check_again": _command(bundle, recorded) if has_outputs else None,
     }
 
 

@@ -145,3 +145,10 @@ def test_a_case_that_is_not_judged_shows_no_error(mx, tmp_path):
     with suppress(mx2onnx.NoReferenceError):
         mx2onnx.verify(report.bundle, replay=True)
     assert kept(report.bundle) == "passed"
+
+
+def test_no_replay_is_offered_of_outputs_that_are_all_random(mx, tmp_path):
+    symbol = mx.sym.random.normal_like(dense(mx.sym.var("data"), 4, "fc"))
+    model = save_seeded(tmp_path, symbol, data=(2, 4))
+    report = mx2onnx.verify(mx2onnx.convert(model, tmp_path / "out", inputs="data[batch,4]"))
+    assert report.passed and report.to_json()["check_again"] is None
