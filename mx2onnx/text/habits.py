@@ -11,7 +11,8 @@ PLAIN_QUOTES = dict.fromkeys("\u2018\u2019\u201a\u201b", "'") | dict.fromkeys(
 )
 _SPLIT_HYPHEN = "@-@"
 _ESCAPES = ("&quot;", "&apos;", "&amp;", "&lt;", "&gt;", "&#124;", "&#91;", "&#93;")
-_STRAY_CAPITALS = 0.005  # The share that lower-casing misses, or that was added afterwards.
+# Tokens with a capital that lower-casing missed, or that were added afterwards.
+_STRAY_SHARE, _MOST_STRAYS = 0.005, 10
 _WORD_MARKS = {"\u2581": "SentencePiece", "\u0120": "byte-level BPE", "##": "WordPiece"}
 _LEAST_MARKED = 0.05
 
@@ -28,7 +29,7 @@ class Habits(BaseModel, frozen=True):
         capitals = sum(word != word.lower() for word in words)
         text = " ".join(vocab.pieces)
         return cls(
-            lowercase=capitals < _STRAY_CAPITALS * len(words),
+            lowercase=capitals < min(_STRAY_SHARE * len(words), _MOST_STRAYS),
             split_hyphens=_SPLIT_HYPHEN in vocab.ids,
             escape=any(escape in text for escape in _ESCAPES),
             kept_quotes="".join(quote for quote in PLAIN_QUOTES if quote in vocab.ids),

@@ -15,6 +15,7 @@ Pair: TypeAlias = tuple[str, str]
 
 END = "</w>"  # As subword-nmt marks a word's last symbol.
 BORDER = "\0"  # No line that is read has it.
+_INVERTED = bytes(range(255, -1, -1))
 _CROSSING_COST = 100_000  # A pair that lies across a border waits until little else is left.
 
 
@@ -47,19 +48,22 @@ class MergeLearner:
                 self._count_border(piece, following, count)
 
     def merges(self) -> Iterator[Pair]:
-        heap: list[tuple[int, list[int], Pair]] = []
+        heap: list[tuple[int, bytes, Pair]] = []
+        waiting: dict[Pair, int] = {}  # Each pair's present score. Other entries are outdated.
         seen: set[Pair] = set()  # Later merges can form a pair again, and its first rank holds.
         while True:
             for pair in self._changed:
-                if self._inside[pair]:
-                    # subword-nmt gives a tie to the greater pair.
-                    order = [-ord(character) for character in BORDER.join([*pair, ""])]
-                    heapq.heappush(heap, (-self._score(pair), order, pair))
+                if not self._inside[pair]:
+                    waiting.pop(pair, None)
+                elif waiting.get(pair) != (score := self._score(pair)):
+                    waiting[pair] = score
+                    heapq.heappush(heap, (-score, _greater_first(pair), pair))
             self._changed.clear()
             if not heap:
                 return
             negated, _, pair = heapq.heappop(heap)
-            if self._inside[pair] and -negated == self._score(pair):
+            if waiting.get(pair) == -negated:
+                del waiting[pair]
                 for piece in self._holders.pop(pair):
                     self._merge(piece, pair)
                 if pair not in seen:
@@ -110,6 +114,11 @@ class MergeLearner:
         if end != [start, start]:  # Merging from the left does split "000" into "00" and "0".
             self._across[end[-1], start] += count
             self._changed.add((end[-1], start))
+
+
+def _greater_first(pair: Pair) -> bytes:
+    """subword-nmt gives a tie to the greater pair."""
+    return BORDER.join([*pair, ""]).encode(errors="surrogatepass").translate(_INVERTED)
 
 
 def _merged(symbols: Iterable[str], pair: Pair) -> list[str]:

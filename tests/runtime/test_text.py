@@ -40,6 +40,8 @@ def test_source_ids_are_gluonnlps(shared, multi30k_bundle):
         (["@-@"], "a well-known T-shirt", "a well @-@ known T @-@ shirt"),
         (["a", "dog"], "Mr. Ärger runs. The END", "mr. ärger runs . the end"),
         (["A", "dog"], "A Dog", "A Dog"),
+        ([*"ABCDEFGHIJKL", *(f"w{n}" for n in range(5000))], "A Dog", "A Dog"),
+        (["URL", *(f"w{n}" for n in range(5000))], "A Dog", "a dog"),
         (["\u201e", "\u201c", "&quot;"], "\u201eso\u201c \u201d", "\u201e so \u201c &quot;"),
         (["&quot;"], "\u201eso\u201c \u00abso\u00bb", "&quot; so &quot; &quot; so &quot;"),
     ],
