@@ -37,7 +37,7 @@ def test_the_bundle_computes_what_the_block_does(name, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(GLUONCV)
     monkeypatch.setenv("MXNET_HOME", str(tmp_path / "home"))
     mx = load_mxnet()
-    net = MODELS[name](vision._load_gluoncv().model_zoo, name)
+    net = MODELS[name](vision.load_gluoncv().model_zoo, name)
     data = np.random.default_rng(0).normal(size=(2, 3, 64, 64)).astype("f4")
     net.initialize()
     net.infer_shape(mx.nd.array(data))

@@ -17,13 +17,15 @@ from mx2onnx.runtime.backend import open_graph, run_graph
 from mx2onnx.runtime.independence import Run, find_row_axes, rows_to_try
 
 _MOST_ATTEMPTS = 12
+_MOST_NODES, _MOST_BYTES = 20_000, 2**30  # Beyond these, loading a graph takes long by itself.
 
 
 def show_row_axes(bundle: Bundle, name: str, examples: Mapping[str, int]) -> RowAxes | None:
     """None leaves it to the first data that need splitting."""
     piece = bundle.piece(name)
     graph = load_graph(bundle.path(piece.file)).graph
-    if draws_random_numbers(graph):
+    is_large = len(graph) > _MOST_NODES or bundle.manifest.weights_bytes > _MOST_BYTES
+    if is_large or draws_random_numbers(graph):
         return None
     try:
         session = open_graph(bundle.path(piece.file))

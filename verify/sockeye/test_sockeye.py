@@ -139,7 +139,7 @@ def trained(tmp_path_factory):
 @pytest.mark.parametrize("version", MODELS)
 def test_every_piece_agrees(trained, version):
     bundles = [str(trained(version) / f"{name}-onnx") for name in MODELS[version]]
-    assert verified(version, *bundles) == {bundle: [True, [[]] * 8] for bundle in bundles}
+    assert verified(version, *bundles) == {bundle: [True, [[]] * 9] for bundle in bundles}
 
 
 @pytest.mark.parametrize(("version", "name"), EACH)
