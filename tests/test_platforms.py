@@ -54,6 +54,7 @@ def like_windows(monkeypatch):
     gc.enable()
 
 
+@pytest.mark.slow
 def test_nothing_is_open_when_its_folder_is_renamed(demo_model, tmp_path, like_windows):
     bundle, text = tmp_path / "bundle", tmp_path / "text"
     text.write_text("ten\n")

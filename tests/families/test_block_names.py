@@ -84,6 +84,7 @@ def test_a_language_model_converts_and_verifies(tmp_path):
     assert mx2onnx.verify(mx2onnx.convert(params, tmp_path / "out")).passed
 
 
+@pytest.mark.slow
 def test_the_training_scripts_average(shared, tmp_path):
     bundle = mx2onnx.convert(shared / "as-saved/gluonnlp-average", tmp_path, heads=2, scaled=True)
     settings = Bundle.open(bundle).manifest.settings

@@ -38,6 +38,7 @@ def test_a_family_from_outside_converts_verifies_runs_and_tunes(cli, installed, 
 
 
 @pytest.mark.parametrize("named", ["job/model", "job/model/weights.best", "job.tar"])
+@pytest.mark.slow
 def test_a_family_takes_a_whole_folder(mx, installed, tmp_path, named):
     model = tmp_path / "job" / "model"
     (model / "state").mkdir(parents=True)

@@ -80,6 +80,7 @@ def test_a_language_model_comes_from_its_default_dataset(stock, mirror, tmp_path
     assert Bundle.open(tmp_path / "bundle").manifest.settings["dropouts"]["drop_i"] == 0.3
 
 
+@pytest.mark.slow
 def test_own_weights_download_only_the_vocabulary_of_a_named_dataset(stock, mirror, tmp_path):
     saved = save_small_bert(tmp_path)
     paths = stock(BERT, CASED)

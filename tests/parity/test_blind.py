@@ -139,6 +139,7 @@ def test_the_shared_blind_models(shared):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_the_report_counts_nodes_and_names_an_output_that_says_nothing(cli, convert, tmp_path):
     outcome = cli("verify", convert(BLIND["all NaN"][0]), "--json", tmp_path / "report.json")
     (piece,) = json.loads((tmp_path / "report.json").read_text())["pieces"]

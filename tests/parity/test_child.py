@@ -77,6 +77,7 @@ def test_threads_verify_at_once_and_print_nothing(tmp_path, capfd):
     assert sys.stdout is stdout and capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_the_caller_never_imports_mxnet(tmp_path):
     bundle = mx2onnx.convert(save_seeded(tmp_path, small_cnn(), data=CNN_SHAPE), tmp_path / "out")
     code = "import sys, mx2onnx; print(mx2onnx.verify(sys.argv[1]).passed, 'mxnet' in sys.modules)"

@@ -64,6 +64,7 @@ def test_what_could_not_run_is_not_passed(cli, demo_copy, monkeypatch):
     assert "PASSED" not in outcome.out
 
 
+@pytest.mark.slow
 def test_given_inputs_are_never_answered_by_a_replay(elsewhere):
     with pytest.raises(mx2onnx.InputError, match="nothing to compare with"):
         mx2onnx.verify(elsewhere, inputs={"tokens": [[1]]})
@@ -76,6 +77,7 @@ def test_damaged_samples(cli, elsewhere):
     assert "is damaged" in outcome.err
 
 
+@pytest.mark.slow
 def test_expected_translations_expose_wrong_heads(cli, demo_model, tmp_path, old_system):
     mx2onnx.convert(demo_model, tmp_path / "wrong", heads=1)
     outcome = cli("verify", tmp_path / "wrong", *old_system, "--json", tmp_path / "report.json")

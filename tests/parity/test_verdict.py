@@ -38,6 +38,7 @@ def network(mx, tmp_path):
     return mx2onnx.convert(model, tmp_path / "network", inputs="data[batch,4]")
 
 
+@pytest.mark.slow
 def test_a_translator_that_failed_is_refused(cli, translator, tmp_path):
     (text := tmp_path / "text").write_text("seven\n")
     commands = [
@@ -56,6 +57,7 @@ def test_a_translator_that_failed_is_refused(cli, translator, tmp_path):
         assert copy.translate(["seven"])[0].text
 
 
+@pytest.mark.slow
 def test_a_network_that_failed_is_refused(cli, network, tmp_path):
     commands = [
         ("run", network, "--data", tmp_path / "x.npz", "-o", tmp_path / "y.npz"),

@@ -71,6 +71,7 @@ def test_another_checkpoint_fails_and_is_pointed_out(bundle, tmp_path):
     assert "not the file that was converted" in report.notes[0]
 
 
+@pytest.mark.slow
 def test_given_inputs_go_to_the_pieces_that_take_them(bundle):
     report = mx2onnx.verify(bundle, inputs={"tokens": np.array([[1, 2, 3]])})
     assert report.passed

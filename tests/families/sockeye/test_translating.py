@@ -53,10 +53,10 @@ def test_the_translations_and_scores_are_sockeyes(cli, shared, tmp_path, name):
         (tmp_path / "old").write_text("".join(f"{text}\n" for _, text in rows), "utf-8")
         expect = folder / "source.txt", tmp_path / "old"
         assert not mx2onnx.verify(bundle, expect=expect).pieces[-1].problems
-        assert mx2onnx.verify(bundle, expect=expect, beam=1).pieces[-1].problems
         lines = expect[0].read_text("utf-8").splitlines()
         quantized = [-each.score for each in mx2onnx.Translator(bundle, "int8").translate(lines)]
         assert 1e-5 < np.median(np.abs(np.subtract(quantized, costs))) < 0.05
+        assert mx2onnx.verify(bundle, expect=expect, beam=1).pieces[-1].problems
 
 
 @pytest.mark.parametrize("name", ["plain", "factored"])

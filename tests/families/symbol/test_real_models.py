@@ -43,6 +43,7 @@ def test_a_real_checkpoint_needs_no_flags(shared, tmp_path, case, inputs):
     assert listed(verified(shared / "cases" / case, tmp_path / "out").inputs) == inputs
 
 
+@pytest.mark.slow
 def test_a_numpy_mode_checkpoint_verifies(shared, tmp_path):
     verified(shared / "cases/real/djl-deepfm", tmp_path / "out", inputs=["data[batch,34]"])
 

@@ -92,6 +92,7 @@ def test_two_images_each_get_a_size_of_their_own(mx, tmp_path):
     assert [(sample[name].shape[2] - 1) // 8 for name in shapes] == [3, 10]
 
 
+@pytest.mark.slow
 def test_mxnet_is_never_given_a_size_that_a_reshape_does_not_divide(mx, tmp_path):
     net = mx.sym.exp(mx.sym.var("data").reshape((0, -1, 4), name="groups"))
     sizes = [s["data"].shape[1] for s in samples_for(tmp_path, net, ["data[batch,n]"], data=(1, 4))]
