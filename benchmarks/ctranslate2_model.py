@@ -8,7 +8,7 @@ from ctranslate2.specs import TransformerSpec
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.families.transformer.checkpoint import SRC_EMBED, TGT_EMBED
-from mx2onnx.families.transformer.serving import stored_settings, stored_vocabs
+from mx2onnx.families.transformer.translation_model import stored_settings, stored_vocabs
 from mx2onnx.source.params import read_params
 
 

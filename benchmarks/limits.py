@@ -10,8 +10,8 @@ import onnx_ir as ir
 from benchmarks.harness import THREADS
 from mx2onnx.families.transformer.checkpoint import Settings
 from mx2onnx.graph.builder import Builder
+from mx2onnx.graph.passes.int8 import quantize_pairs
 from mx2onnx.runtime.backend import open_graph
-from mx2onnx.transforms.int8 import quantize_pairs
 
 _WEIGHT_BYTES = {"float32": 4, "int8": 1}
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.families.bert.checkpoint import Settings
-from mx2onnx.families.transformer.serving import stored_settings
+from mx2onnx.families.transformer.translation_model import stored_settings
 
 Batch = dict[str, Tensor]
 

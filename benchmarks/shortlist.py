@@ -14,7 +14,7 @@ import mx2onnx
 from benchmarks import translators
 from benchmarks.harness import THREADS, Engine, show, take_turns
 from benchmarks.translation import LENGTH, MULTI30K, Recipes, lead, seeded_model
-from mx2onnx.families.transformer.serving import stored_vocabs
+from mx2onnx.families.transformer.translation_model import stored_vocabs
 from mx2onnx.runtime.backend import PRECISIONS
 from mx2onnx.runtime.plans import cpu_name
 from mx2onnx.translation.model import TranslationModel

@@ -11,7 +11,7 @@ import mx2onnx
 from benchmarks.harness import THREADS
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.transformer.serving import stored_settings, stored_vocabs
+from mx2onnx.families.transformer.translation_model import stored_settings, stored_vocabs
 from mx2onnx.runtime.plans import Plan
 from mx2onnx.translation.batches import padded_batches, search_all
 from mx2onnx.translation.search import SearchOptions

@@ -12,3 +12,9 @@ FLOAT32: DType = np.dtype(np.float32)
 
 # The memory budget of a trial's inputs, in numbers: 32 MiB of float32.
 TRIAL_NUMBERS = 2**23
+
+
+# By MXNet's type flag, which symbols also use in `__dtype__`.
+DTYPES: tuple[DType, ...] = tuple(
+    map(np.dtype, ["f4", "f8", "f2", "u1", "i4", "i1", "i8", "?", "i2", "u2", "u4", "u8"])
+)

@@ -1,16 +1,56 @@
 """What mx2onnx raises and warns of.
 
-A message names an argument in backticks: `heads=`, `force=True` or `verify(source='old')`.
-The command line respells those as its flags.
+A message names an argument through `argument`, which spells it as the reader would type it. An
+error also carries its remedies as data, so nothing has to search a message.
 """
 
+import shlex
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+
+_IRREGULAR_FLAGS = {"output": "-o", "inputs": "--input", "input_grads": "--input-grad"}
+_command: str | None = None
+
+
+@dataclass(frozen=True)
+class Give:
+    """An argument that would settle an error, with its value if one is known."""
+
+    name: str
+    value: Any = None
+    to: str | None = None  # The function that takes it, where that may not be the one called.
+
+    def flags(self) -> list[str]:
+        """The words to type on a command line."""
+        flag = f"--{self.name.replace('_', '-')}"
+        if (self.to or _command) != "verify":
+            flag = _IRREGULAR_FLAGS.get(self.name, flag)
+        if self.value is False:
+            return [flag.replace("--", "--no-")]
+        if self.value is None or self.value is True:
+            return [flag]
+        values = self.value if isinstance(self.value, list) else [self.value]
+        return [word for value in values for word in (flag, str(value))]
+
+    def __str__(self) -> str:
+        if _command is None:
+            return f"`{self.name}={'' if self.value is None else repr(self.value)}`"
+        typed = shlex.join(self.flags())
+        return typed if self.to in (None, _command) else f"`{self.to} {typed}`"
 
 
 class InputError(ValueError):
-    """Bad input or usage. The message says what is wrong, where, and what to do about it."""
+    """Bad input or usage. The message says what is wrong, where, and what to do about it.
+
+    `remedies` has the arguments to add to the call, if that is what it takes.
+    """
+
+    def __init__(self, message: str = "", *remedies: Give) -> None:
+        super().__init__(message)
+        self.remedies = remedies
 
 
 class UnsupportedError(InputError):
@@ -20,8 +60,10 @@ class UnsupportedError(InputError):
 class UnsupportedOperatorError(UnsupportedError):
     """A model with operators that have no translation. `operators` has the nodes of each."""
 
-    def __init__(self, message: str, operators: Mapping[str, list[str]] | None = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self, message: str, *remedies: Give, operators: Mapping[str, list[str]] | None = None
+    ) -> None:
+        super().__init__(message, *remedies)
         self.operators = dict(operators or {})
 
 
@@ -58,8 +100,40 @@ def warn(message: str) -> None:
     warnings.warn(message, Mx2onnxWarning, stacklevel=3)
 
 
-def argument(field: str) -> str:
-    return f"`{field}=`"
+def argument(name: str, value: object = None, to: str | None = None) -> str:
+    """`heads=` for a caller in Python, and --heads under `naming_flags_of`."""
+    return str(Give(name, value, to))
+
+
+def arguments(**values: object) -> str:
+    """Several that are given together."""
+    if _command is None:
+        return f"`{', '.join(f'{name}={value!r}' for name, value in values.items())}`"
+    return " ".join(argument(name, value) for name, value in values.items())
+
+
+def call(function: str, *values: object, **keywords: object) -> str:
+    """A whole call to make, or a whole command to type."""
+    if _command is None:
+        named = (f"{name}={value!r}" for name, value in keywords.items())
+        return f"`{function}({', '.join([*map(repr, values), *named])})`"
+    flags = (word for pair in keywords.items() for word in Give(*pair, function).flags())
+    return f"`{shlex.join(['mx2onnx', function.replace('_', '-'), *map(str, values), *flags])}`"
+
+
+@contextmanager
+def naming_flags_of(command: str | None) -> Iterator[None]:
+    """Messages that are made in this block, on any thread, are for a user of that command."""
+    global _command
+    before, _command = _command, command
+    try:
+        yield
+    finally:
+        _command = before
+
+
+def running_command() -> str | None:
+    return _command
 
 
 def listing(lines: Iterable[str], limit: int = 40) -> str:
@@ -75,4 +149,4 @@ def plural(count: int, noun: str) -> str:
 
 
 def first_few(names: Sequence[str], limit: int = 3) -> str:
-    return ", ".join([*names[:limit], *["..."] * (len(names) > limit)])
+    return ", ".join([*names[:limit], "..."] if len(names) > limit else names)

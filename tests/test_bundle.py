@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import mx2onnx
-from mx2onnx import packing
 from mx2onnx.bundle import Bundle
+from mx2onnx.commands.convert import write_bundle
 from mx2onnx.errors import InputError
 
 
@@ -47,7 +47,7 @@ def test_full_disk_keeps_the_old_bundle(demo_model, demo_copy, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = contents(demo_copy)
-    monkeypatch.setattr(packing, "_versions", full)
+    monkeypatch.setattr(write_bundle, "_versions", full)
     with pytest.raises(InputError, match="No space left"):
         mx2onnx.convert(demo_model, demo_copy, heads=2, scaled=True, force=True)
     assert contents(demo_copy) == before
@@ -56,8 +56,8 @@ def test_full_disk_keeps_the_old_bundle(demo_model, demo_copy, monkeypatch):
 
 def test_kill_leaves_no_bundle_and_the_next_run_cleans_up(demo_model, tmp_path):
     program = (
-        "import os, sys, mx2onnx, mx2onnx.packing\n"
-        "mx2onnx.packing._versions = lambda: os.kill(os.getpid(), 9)\n"
+        "import os, sys, mx2onnx, mx2onnx.commands.convert.write_bundle\n"
+        "mx2onnx.commands.convert.write_bundle._versions = lambda: os.kill(os.getpid(), 9)\n"
         "mx2onnx.convert(*sys.argv[1:], heads=4)"
     )
     killed = subprocess.run(
@@ -86,14 +86,14 @@ def test_bad_manifest(demo_copy, change, message):
 
 
 def test_of_two_conversions_to_one_place_one_is_refused(demo_model, tmp_path, monkeypatch):
-    versions, rivals = packing._versions, []
+    versions, rivals = write_bundle._versions, []
 
     def meanwhile():
         command = ["convert", demo_model, "--heads", "2", "-o", tmp_path / "out"]
         rivals.append(run([sys.executable, "-m", "mx2onnx", *command]))
         return versions()
 
-    monkeypatch.setattr(packing, "_versions", meanwhile)
+    monkeypatch.setattr(write_bundle, "_versions", meanwhile)
     mx2onnx.convert(demo_model, tmp_path / "out", heads=4)
     assert (rivals[0].returncode, "another process is writing" in rivals[0].stderr) == (2, True)
     assert Bundle.open(tmp_path / "out").manifest.settings["heads"] == 4

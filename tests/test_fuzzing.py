@@ -18,12 +18,12 @@ from hypothesis import strategies as st
 from mx2onnx.arrays import DType
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError
-from mx2onnx.families.transformer.serving import stored_vocabs
+from mx2onnx.families.transformer.translation_model import stored_vocabs
+from mx2onnx.files.reading import MAX_TEXT_BYTES, PARAMS_MAGIC
 from mx2onnx.ops.attributes import Floats, Ints, parse
 from mx2onnx.runtime.feeds import read_arrays
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.bpe import read_bpe_codes
-from mx2onnx.source.files import MAX_TEXT_BYTES, PARAMS_MAGIC
 from mx2onnx.source.input_specs import parse_inputs
 from mx2onnx.source.params import read_params
 from mx2onnx.source.symbol import read_symbol

@@ -10,11 +10,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer.main
 
 import mx2onnx
-from mx2onnx.cli import app
-from mx2onnx.cli.flags import as_flags
 from mx2onnx.gluon import loader
 from mx2onnx.text.lines import read_lines
 
@@ -25,8 +22,8 @@ def library_strings():
     for path in PACKAGE.rglob("*.py"):
         # A migration's report is for a reader with the command, and spells out its flags file.
         # So is the command in the evidence. The last file calls Sockeye's own command.
-        names = "migration/advice.py", "parity/evidence.py", "families/sockeye/raw_text.py"
-        with_flags = [PACKAGE / name for name in names]
+        names = "commands/migrate/advice.py", "parity/evidence.py", "families/sockeye/text_probe.py"
+        with_flags = [PACKAGE / name for name in (*names, "errors.py")]
         if not path.is_relative_to(PACKAGE / "cli") and path not in with_flags:
             for node in ast.walk(ast.parse(path.read_text("utf-8"))):
                 if isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -38,44 +35,16 @@ def test_the_library_never_names_a_flag():
     assert [text for text in ours if re.search(r"(^|\W)--[a-z]| -o\b", text)] == []
 
 
-def test_every_argument_in_a_message_is_a_flag():
-    commands = typer.main.get_command(app).commands.values()
-    flags = {flag for command in commands for option in command.params for flag in option.opts}
-    named = {name for text in library_strings() for name in re.findall(r"`([a-z_]+)=", text)}
-    assert "heads" in named
-    flags.add("--skip")  # Of migrate's flags file.
-    only_python = {name for name in named if as_flags(f"`{name}=`") not in flags}
-    assert only_python == {"options", "window"}
-
-
-@pytest.mark.parametrize(
-    ("python", "flags"),
-    [
-        ("Give `tgt_vocab=` or `output=`.", "Give --tgt-vocab or -o."),
-        ("`force=True`, `scaled=False`", "--force, --no-scaled"),
-        ("`activation='relu', epsilon=1e-5`", "--activation relu --epsilon 1e-05"),
-        ("`inputs=['a[1]', 'b']`", "--input 'a[1]' --input b"),
-        ("`verify('my model', inputs='X.npz')`", "`mx2onnx verify 'my model' --inputs X.npz`"),
-        ("`verify`, `x=(`, `print(open(1))`", "`verify`, `x=(`, `print(open(1))`"),
-    ],
-)
-def test_the_command_line_respells_arguments(python, flags):
-    assert as_flags(python) == flags
-
-
 @pytest.mark.parametrize(
     "name",
     [
         *(f"mx2onnx:{name}" for name in mx2onnx.__all__),
         "mx2onnx.cli:main",
-        "mx2onnx.dropin:export_model",
+        *(f"mx2onnx.families.base:{name}" for name in ("Family", "Reference", "Sample")),
         "mx2onnx.gluon.loader:load_gluonnlp",
         "mx2onnx.gluon.loader:load_mxnet",
         *(f"mx2onnx.ops:{name}" for name in ("Builder", "Value", "translates")),
-        "mx2onnx.runtime.lines:read_lines",
-        "mx2onnx.runtime.search:SearchOptions",
-        "mx2onnx.runtime.translator:Translator",
-        "mx2onnx.runtime.wordpiece:WordPiece",
+        "mx2onnx.text.lines:read_lines",
         "mx2onnx.training:AdamW",
     ],
 )

@@ -14,8 +14,8 @@ import pytest
 import mx2onnx
 from mx2onnx.cli import main
 from mx2onnx.errors import InputError
+from mx2onnx.files.staging import locked
 from mx2onnx.source.params import write_params
-from mx2onnx.staging import locked
 
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="needs links, modes and limits"),

@@ -8,7 +8,7 @@ from sacremoses import MosesTokenizer
 import mx2onnx
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.vocab import Vocab, read_vocab
-from mx2onnx.text.recovery import recover_codes
+from mx2onnx.text.codes_from_vocab import recover_codes
 from mx2onnx.text.subwords import by_bpe_codes
 
 

@@ -7,7 +7,7 @@ import mx2onnx
 from mx2onnx.bundle import Bundle
 from mx2onnx.families.bert.checkpoint import Settings
 from mx2onnx.families.bert.network import Network
-from mx2onnx.families.seeded import seeded_weight
+from mx2onnx.families.random_weights import seeded_weight
 from mx2onnx.families.transformer.architecture import Transformer
 from mx2onnx.families.transformer.network import GluonTransformer
 from mx2onnx.families.transformer.task import full_sequence_graph, pair_batch

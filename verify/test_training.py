@@ -11,7 +11,7 @@ import pytest
 import mx2onnx
 from mx2onnx.bundle import Bundle
 from mx2onnx.families.transformer.network import GluonTransformer
-from mx2onnx.families.transformer.serving import stored_settings
+from mx2onnx.families.transformer.translation_model import stored_settings
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.run import Run

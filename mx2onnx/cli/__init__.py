@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from mx2onnx import __version__, progress
+from mx2onnx import progress
 from mx2onnx.cli import (
     convert,
     export,
@@ -25,9 +25,10 @@ from mx2onnx.cli import (
     tune,
     verify,
 )
-from mx2onnx.cli.ending import Interruption, drop_unwritable_output, exit_status
+from mx2onnx.cli.exit_status import Interruption, drop_unwritable_output, exit_status
 from mx2onnx.cli.output import say, show_warning
-from mx2onnx.errors import Mx2onnxWarning
+from mx2onnx.errors import Mx2onnxWarning, naming_flags_of
+from mx2onnx.version import __version__
 
 app = typer.Typer(
     add_completion=False,
@@ -62,6 +63,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _overview(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
@@ -76,6 +78,7 @@ def _overview(
 
     Exit status: 0 done, 1 a comparison failed, 2 bad input or usage.
     """
+    context.with_resource(naming_flags_of(context.invoked_subcommand))
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -17,7 +17,7 @@ from mx2onnx.cli.options import (
     Resize,
     Std,
 )
-from mx2onnx.cli.output import explain, require_harmless, say, write_json
+from mx2onnx.cli.output import require_harmless, say, write_json
 from mx2onnx.cli.verify import show_report, show_settings
 from mx2onnx.errors import InputError, NoReferenceError
 
@@ -185,7 +185,7 @@ def convert(
         show_signature(Bundle.open(folder).piece())  # Verification may have fixed a size.
     if report.unproved:
         show_settings(report.assumptions)
-        explain(f"Not verified (not proved): {report.unproved}" if verify else "Not verified.")
+        say(f"Not verified (not proved): {report.unproved}" if verify else "Not verified.")
     else:
         show_report(report)
     if status := {"failed": 1, "not proved": 2 * require_proof}.get(report.verdict):

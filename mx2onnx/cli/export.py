@@ -19,7 +19,7 @@ from mx2onnx.cli.options import (
     Resize,
     Std,
 )
-from mx2onnx.cli.output import explain, say
+from mx2onnx.cli.output import say
 from mx2onnx.errors import plural
 
 
@@ -87,9 +87,9 @@ def export(
     for name, error in result.errors.items():
         say(f"relative error of {name}: {error:.1e}")
     for note in result.notes:
-        explain(note)
+        say(note)
     if not result.passed:
-        explain(f"FAILED: {result.problem}")
+        say(f"FAILED: {result.problem}")
         say("The export disagrees with the bundle, and was not kept.")
         raise typer.Exit(1)
     say(f"Saved {result.path}")

@@ -18,7 +18,7 @@ _TYPOGRAPHIC = "\u2018\u2019\u201c\u201d\u2013\u2014"
 
 def read_flags(path: Path) -> dict[str, dict[str, Any]]:
     """Each line is a model's path, and then flags as in a shell."""
-    from mx2onnx.source.files import open_text, read_whole
+    from mx2onnx.files.reading import open_text, read_whole
 
     raw: Any = io.BytesIO(read_whole(path, "a file of flags"))
     try:

@@ -71,7 +71,7 @@ def forecast(context: typer.Context, flags: SeriesFlags) -> None:
         tuning_dir=given["tuning_dir"],
         ignore_verdict=given["ignore_verdict"],
     )
-    from mx2onnx.forecasting.table import ITEM, TIME, csv_lines
+    from mx2onnx.runtime.forecasting.table import ITEM, TIME, csv_lines
 
     keywords = vars(flags) | {name: given[name] for name in ("seed", "encoding", "batch_size")}
     if flags.quantiles is not None:

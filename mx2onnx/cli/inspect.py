@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import mx2onnx
-from mx2onnx.cli.flags import as_flags
 from mx2onnx.cli.options import CutAt, Inputs, Params, Plugins
-from mx2onnx.cli.output import explain, say, to_json
+from mx2onnx.cli.output import say, to_json
 from mx2onnx.cli.verify import show_settings
 from mx2onnx.errors import first_few, listing, plural
 
 if TYPE_CHECKING:
     from mx2onnx.bundle import Piece
-    from mx2onnx.inspection import BundleDescription, Description
+    from mx2onnx.commands.inspect import BundleDescription
+    from mx2onnx.families.description import Description
 
 
 def inspect(
@@ -30,11 +30,9 @@ def inspect(
       mx2onnx inspect my-model-onnx
       mx2onnx inspect resnet-symbol.json
     """
-    from mx2onnx.inspection import Description
+    from mx2onnx.families.description import Description
 
     found = mx2onnx.inspect(path, params=params, inputs=inputs or (), cut_at=cut_at or ())
-    if isinstance(found, Description):
-        found.input_line = as_flags(found.input_line)
     if json:
         say(to_json(found.model_dump(mode="json")))
     elif isinstance(found, Description):
@@ -92,9 +90,9 @@ def _show_bundle(manifest: "BundleDescription") -> None:
         say(f"Last verdict: out of date, since {first_few(last.changed)} changed after it.")
     else:
         when = f"{last.time:%Y-%m-%d %H:%M} UTC, compared with {last.reference}"
-        explain(f"Last verdict: {last.verdict.upper()}, on {when}")
+        say(f"Last verdict: {last.verdict.upper()}, on {when}")
         if last.reason:
-            explain(f"  {last.reason}")
+            say(f"  {last.reason}")
     for piece in manifest.pieces.values():
         say(f"\n{piece.file}")
         show_signature(piece)

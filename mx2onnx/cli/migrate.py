@@ -5,7 +5,7 @@ import typer
 
 import mx2onnx
 from mx2onnx.cli.flags_file import read_flags
-from mx2onnx.cli.output import explain, say, show_table
+from mx2onnx.cli.output import say, show_table
 
 
 def migrate(
@@ -37,7 +37,7 @@ def migrate(
       echo 'translators/en-de --heads 8' > flags.txt
       mx2onnx migrate models/ -o migrated --flags flags.txt
     """
-    from mx2onnx.migration.advice import abridged
+    from mx2onnx.commands.migrate.advice import abridged
 
     migration = mx2onnx.migrate(
         folder,
@@ -51,7 +51,7 @@ def migrate(
     for entry in migration.models:
         if entry.verdict != "passed":
             say(f"\n{entry.name}: {entry.verdict}")
-            explain(_indented(abridged(entry.reason or "")))
+            say(_indented(abridged(entry.reason or "")))
             say(_indented("Next: " + entry.next_step.replace("\n", "\n  ")))
     if missing := migration.missing_operators:
         say()

@@ -15,11 +15,11 @@ from mx2onnx.cli.options import (
     Resize,
     Std,
 )
-from mx2onnx.cli.output import explain, say, show_table
+from mx2onnx.cli.output import say, show_table
 from mx2onnx.errors import listing
 
 if TYPE_CHECKING:
-    from mx2onnx.optimizing.report import VariantReport
+    from mx2onnx.commands.optimize.report import VariantReport
 
 
 def optimize(
@@ -61,7 +61,7 @@ def optimize(
         header = ("piece", "variant", "nodes before", "after", "relative error", "result")
         show_table(header, map(_row, result.variants))
     for note in result.notes:
-        explain(note)
+        say(note)
     for report in result.variants:
         if report.problem:
             say(f"{report.piece}, {report.variant}: {report.problem}")

@@ -2,35 +2,23 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from mx2onnx.cli.flags import as_flags
 from mx2onnx.errors import OutputExistsError
-from mx2onnx.paths import user_path
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: object) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+from mx2onnx.files.paths import user_path
+from mx2onnx.text.printable import printable
 
 
 def say(text: object = "") -> None:
     print(printable(text), flush=True)
 
 
-def explain(message: object) -> None:
-    """Say what the library has worded."""
-    say(as_flags(message))
-
-
 def complain(message: object) -> None:
-    print(printable(as_flags(message)), file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -56,14 +44,13 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def require_harmless(target: Path | None, bundle: Path | None, *inputs: Path | None) -> None:
     """Refuse an output file before the work is done, and never write over what is being read."""
-    from mx2onnx import outputs
-    from mx2onnx.bundle import Bundle
+    from mx2onnx.bundle import Bundle, own_files
 
     if target is None:
         return
     target = user_path(target)
     opened = Bundle.open(bundle) if bundle and target.is_file() else None
-    outputs.require_harmless(target, opened, filter(None, inputs))
+    own_files.require_harmless(target, opened, filter(None, inputs))
     if target.is_file() and _is_standard_input(target):
         raise OutputExistsError(
             f"writing {target} would overwrite the file on standard input. "
@@ -80,7 +67,7 @@ def _is_standard_input(path: Path) -> bool:
 
 def write_lines(path: Path | None, lines: Iterable[str]) -> None:
     """In UTF-8. Standard output gets each as it comes, and a file appears when it is complete."""
-    from mx2onnx.staging import staged
+    from mx2onnx.files.staging import staged
 
     with ExitStack() as stack:
         new = path and stack.enter_context(staged(path))
@@ -96,7 +83,7 @@ def to_json(document: object) -> str:
 
 
 def write_json(path: Path, document: object) -> None:
-    from mx2onnx.staging import staged
+    from mx2onnx.files.staging import staged
 
     with staged(path) as new:
         new.write_text(to_json(document) + "\n", encoding="utf-8")

@@ -27,7 +27,7 @@ from mx2onnx.cli.options import (
     Threads,
     TuningDir,
 )
-from mx2onnx.cli.output import complain, explain, require_harmless, say
+from mx2onnx.cli.output import complain, require_harmless, say
 from mx2onnx.errors import InputError, first_few, plural
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def run(
         return
     again: Callable[[], object]
     if text and not data:
-        from mx2onnx.families.catalog import family_of
+        from mx2onnx.runtime.run_text import run_text
 
         if piece not in (None, "model"):
             raise InputError(f"--text runs the piece model, not {piece}. Give that one --data.")
@@ -134,7 +134,7 @@ def run(
             raise InputError("--batch-size, --top and --labels are for --data.")
         require_no_pixels(Pixels(mean, std, bgr, size, resize, filter))
         opened = Bundle.open(bundle)
-        answers = family_of(opened).answer(opened, read_lines(text, encoding), open_piece)
+        answers = run_text(opened, read_lines(text, encoding), open_piece)
         for line in map(json.dumps, answers.required_records()) if as_json else answers.lines:
             say(line)
         session, again = open_piece("model"), answers.again
@@ -202,7 +202,7 @@ def _run_rows(
         if data.files:
             say(f"{files_name(session.outputs)}: each row's image: {first_few(data.files, 5)}")
     for note in data.notes():
-        explain(note)
+        say(note)
     return first
 
 

@@ -24,7 +24,7 @@ from mx2onnx.cli.options import (
     Std,
     TargetLanguage,
 )
-from mx2onnx.cli.output import explain, require_harmless, say, show_table, write_json
+from mx2onnx.cli.output import require_harmless, say, show_table, write_json
 from mx2onnx.errors import NoReferenceError, first_few, listing
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def verify(
     if json is not None:
         write_json(json, report.to_json())
     if html is not None:
-        from mx2onnx.cli.page import write_page
+        from mx2onnx.commands.pages import write_page
 
         write_page(html, report, _verdict(report, layers)[1])
     if status := show_report(report, needs_layers=layers):
@@ -141,7 +141,7 @@ def show_report(report: "Report", needs_layers: bool = False) -> int:
     show_table(header, rows)
     for piece in report.pieces:
         if found := piece.problems or piece.gaps:
-            explain(f"{piece.name}:{listing(found, 3).rstrip()}")
+            say(f"{piece.name}:{listing(found, 3).rstrip()}")
         for remark in piece.remarks():
             say(f"{piece.name}: {remark}" if len(report.pieces) > 1 else remark)
     if report.files:
@@ -149,9 +149,9 @@ def show_report(report: "Report", needs_layers: bool = False) -> int:
     for piece in report.pieces:
         if piece.layers:
             facts = [f"{heading + ':':12} {fact}" for heading, fact in piece.layers.facts()]
-            explain(f"{piece.name}: {piece.layers.summary}{listing(facts).rstrip()}")
+            say(f"{piece.name}: {piece.layers.summary}{listing(facts).rstrip()}")
     for note in report.remarks:
-        explain(note)
+        say(note)
     show_settings(report.assumptions)
     if report.passed and not report.replayed and (command := report.evidence.get("check_again")):
         say(f"To check it again without MXNet: {command}")
@@ -162,7 +162,7 @@ def show_report(report: "Report", needs_layers: bool = False) -> int:
 
 def show_settings(lines: Sequence[str]) -> None:
     if lines:
-        explain(f"Settings, and where they come from:{listing(lines).rstrip()}")
+        say(f"Settings, and where they come from:{listing(lines).rstrip()}")
 
 
 def _verdict(report: "Report", needs_layers: bool) -> tuple[int, str]:

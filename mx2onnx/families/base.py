@@ -1,27 +1,38 @@
 """What a family of models gives to the rest of the package."""
 
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, TensorSpec
-from mx2onnx.errors import InputError, NoReferenceError
-from mx2onnx.settings import Setting
+from mx2onnx.bundle.settings import Setting
+from mx2onnx.errors import InputError, argument
+from mx2onnx.parity.reference import Reference, Sample, TextAnswer, TextProbe
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.params import read_params
 
 if TYPE_CHECKING:
     import onnx_ir as ir
 
-    from mx2onnx.gluon.internals import Internals
-    from mx2onnx.inspection import Description
+    from mx2onnx.families.description import Description
+    from mx2onnx.runtime.run_text import Answers
     from mx2onnx.runtime.session import Session
     from mx2onnx.training.tasks.base import Task
     from mx2onnx.translation.model import TranslationModel
+
+__all__ = [
+    "Converted",
+    "Family",
+    "Graph",
+    "Options",
+    "Reference",
+    "Sample",
+    "TextAnswer",
+    "TextProbe",
+    "as_tuple",
+]
 
 
 @dataclass(frozen=True)
@@ -82,94 +93,6 @@ class Converted:
     texts: dict[str, tuple[str, str]] = field(default_factory=dict)  # Role: file name, content.
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Inputs for one piece, in the order of the Python call, and the outputs to expect."""
-
-    name: str
-    inputs: dict[str, Array]
-    outputs: Sequence[Array | None]  # None for an output that depends on a random operator.
-    permute: bool = False  # Whether to check that no other order of the inputs agrees too.
-
-    @property
-    def known_outputs(self) -> list[Array]:
-        return [output for output in self.outputs if output is not None]
-
-
-@dataclass(frozen=True)
-class TextAnswer:
-    """What one raw line became, at each stage that can go wrong."""
-
-    read: list[Any]  # The ids that the model was given.
-    chosen: list[Any]  # What it picked: tokens, classes or places. Rounding can turn a tie here.
-    score: float  # Of that choice.
-    text: str  # The choice in words.
-
-
-@dataclass(frozen=True)
-class TextProbe:
-    """A few raw lines, and how the bundle answers them for its users."""
-
-    lines: list[str]
-    answer: Callable[[], list[TextAnswer]]
-
-
-class Reference(ABC):
-    """The original model, loaded by MXNet itself."""
-
-    # A type that the model computes in. An output of a finer type is held to this one's tolerance.
-    precision: str | None = None
-
-    def version(self) -> str:
-        """What computes the outputs."""
-        return f"MXNet {sys.modules['mxnet'].__version__}" if "mxnet" in sys.modules else "MXNet"
-
-    def close(self) -> None:  # noqa: B027
-        """Free what it holds outside this process."""
-
-    def notes(self) -> list[str]:
-        """What a reader of the report should know of the comparisons so far."""
-        return []
-
-    @abstractmethod
-    def samples(self, piece: str) -> Iterator[Sample]:
-        """Generated inputs that would expose a fault in this piece."""
-
-    @abstractmethod
-    def run(self, piece: str, inputs: Mapping[str, Array]) -> Sequence[Array | None]:
-        """MXNet's outputs for a piece that was translated from a symbol."""
-
-    def internals(self, piece: str) -> "Internals":
-        """The symbol that such a piece was translated from."""
-        raise NoReferenceError("that takes live MXNet and the original model.")
-
-    def read_text(self, lines: Sequence[str]) -> list[TextAnswer] | None:
-        """The lines of a `TextProbe`, through the toolkit's own text handling and search."""
-        return None
-
-    def weight(self, name: str) -> Array | None:
-        """What MXNet loaded under a name of the checkpoint, if anything."""
-        return None
-
-
-@dataclass(frozen=True)
-class Answers:
-    """What a model makes of lines of text."""
-
-    lines: list[str]  # To print.
-    arrays: dict[str, Array]  # Its outputs and its inputs, with a row for each line or window.
-    again: Callable[[], object]  # Computes the outputs once more, for timing.
-    records: Sequence[dict[str, Any]] = ()  # One for each line, as JSON can hold it.
-
-    def required_records(self) -> list[dict[str, Any]]:
-        if not self.records:
-            raise InputError(
-                "this model has no head that answers in words. `run` saves its outputs for "
-                "`text=` as arrays, with `output=`."
-            )
-        return list(self.records)
-
-
 class Family(ABC):
     """A kind of model. Running a bundle imports this, so import MXNet and onnx inside methods."""
 
@@ -226,11 +149,11 @@ class Family(ABC):
 
     def answer(
         self, bundle: Bundle, lines: Iterable[str], open_piece: Callable[[str], "Session"]
-    ) -> Answers:
+    ) -> "Answers":
         """What `run` makes of text."""
         raise InputError(
             f"{bundle.folder} is a {self.name} bundle, which `run` cannot give text. "
-            "Give it arrays with `data=`."
+            f"Give it arrays with {argument('data')}."
         )
 
     def text_probe(self, bundle: Bundle, device: str) -> TextProbe | None:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
-from mx2onnx.families.base import Graph, Reference
+from mx2onnx.families.base import Graph
 from mx2onnx.gluon.blocks import assign_weights, load_weights, weight_of
 from mx2onnx.gluon.internals import Internals, traced_internals
 from mx2onnx.gluon.symbols import to_ndarray
@@ -16,6 +16,7 @@ from mx2onnx.graph.builder import Builder, ShapeLike
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.links import store_links
 from mx2onnx.ops.translate import require_translatable, translate_ports
+from mx2onnx.parity.reference import Reference
 from mx2onnx.source.block_names import Naming
 from mx2onnx.source.symbol import Node
 from mx2onnx.source.weights import GluonWeights

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
-from mx2onnx.errors import InputError, NoReferenceError
+from mx2onnx.errors import InputError, NoReferenceError, running_command
 from mx2onnx.gluon import host
 
 _DEFAULT_PATIENCE = 300
@@ -115,7 +115,7 @@ class _Process:
         return self.stop.alive
 
     def ask(self, request: object) -> Any:
-        message, seconds = pickle.dumps(request, 5), _patience()
+        message, seconds = pickle.dumps((running_command(), request), 5), _patience()
         self.calls += 1
         self._watchdog.deadline = time.monotonic() + seconds
         try:

@@ -8,7 +8,7 @@ import threading
 import time
 from typing import Any
 
-from mx2onnx.errors import InputError, NoReferenceError
+from mx2onnx.errors import InputError, NoReferenceError, naming_flags_of
 from mx2onnx.gluon.symbols import complaint
 
 BUILD = ""  # In place of a method's name.
@@ -23,15 +23,16 @@ def main() -> None:
     threading.Thread(target=_follow, args=(os.getppid(),), daemon=True).start()
     hosted: Any = None
     while requests.peek(1):
-        method, arguments = pickle.load(requests)
+        command, (method, arguments) = pickle.load(requests)
         result: object = None
         error: Exception | None = None
         try:
-            if method == BUILD:
-                hosted = None  # So that two models are never in memory.
-                hosted = arguments[0](*arguments[1])
-            else:
-                result = getattr(hosted, method)(*arguments)
+            with naming_flags_of(command):
+                if method == BUILD:
+                    hosted = None  # So that two models are never in memory.
+                    hosted = arguments[0](*arguments[1])
+                else:
+                    result = getattr(hosted, method)(*arguments)
         except InputError as refusal:
             error = refusal.with_traceback(None)
         except Exception as failure:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mx2onnx.arrays import Array
+from mx2onnx.arrays import DTYPES, Array
 from mx2onnx.errors import NoReferenceError, first_few
+from mx2onnx.files.reading import is_npz
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.symbols import bind, complaint, run_cached, run_symbol, to_ndarray
-from mx2onnx.source.files import is_npz
-from mx2onnx.source.history import float_for
-from mx2onnx.source.params import DTYPES, by_bare_name
+from mx2onnx.source.old_operators import float_for
+from mx2onnx.source.params import by_bare_name
 from mx2onnx.source.symbol_json import LABEL, TO_FLOAT
 
 Shape = tuple[int, ...]

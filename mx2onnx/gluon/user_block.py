@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError
-from mx2onnx.gluon.export import is_block
-from mx2onnx.gluon.fitting import load_fitting, misfit, weight_problems
+from mx2onnx.errors import InputError, argument
+from mx2onnx.gluon.load_weights import load_fitting, misfit, weight_problems
 from mx2onnx.gluon.loader import load_mxnet
+from mx2onnx.gluon.save_block import is_block
 
 
 def build_user_block(
@@ -21,13 +21,13 @@ def build_user_block(
     home, _, name = named.rpartition(":")
     if not home or not name.isidentifier():
         raise InputError(
-            f"cannot read `block={named!r}`. Write FILE.py:FUNCTION, where the function takes no "
-            "arguments and returns the block."
+            f"cannot read {argument('block', named)}. Write FILE.py:FUNCTION, where the function "
+            "takes no arguments and returns the block."
         )
     path = Path(home).expanduser()
     is_file = path.suffix == ".py" or path.is_file()
     if is_file and not path.is_file():
-        raise InputError(f"{home} does not exist. Check the path in `block=`.")
+        raise InputError(f"{home} does not exist. Check the path in {argument('block')}.")
     mx, search = load_mxnet(), sys.path.copy()
     sys.path[:0] = [str(path.resolve().parent)] * is_file  # As for a script, which has siblings.
     try:
@@ -42,7 +42,7 @@ def build_user_block(
     finally:
         sys.path[:] = search
     if not callable(function):
-        raise InputError(f"{home} has no function {name}. Check the name in `block=`.")
+        raise InputError(f"{home} has no function {name}. Check the name in {argument('block')}.")
     if not is_block(block):
         raise InputError(f"{named} must return a HybridBlock, not {type(block).__name__}.")
     if problems := weight_problems(block, stored):

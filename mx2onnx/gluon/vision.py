@@ -14,8 +14,8 @@ from unittest import mock
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, MissingDependencyError
-from mx2onnx.gluon.fitting import load_fitting, misfit, parameters_of, weight_problems
+from mx2onnx.errors import InputError, MissingDependencyError, argument
+from mx2onnx.gluon.load_weights import load_fitting, misfit, parameters_of, weight_problems
 from mx2onnx.gluon.loader import INSTALL_HINT, available, load_mxnet
 
 _INSTALL_HINT = "the `gluoncv` extra (`pip install '.[gluoncv]'` in a clone)"
@@ -44,8 +44,9 @@ def build_zoo_model(
             load_fitting(block, stored)
             return block, title
         advice = (
-            "Check the name, and give the number of classes with `classes=`. If it was built with "
-            "other arguments, name the weights as the model, with `block='FILE.py:FUNCTION'`."
+            f"Check the name, and give the number of classes with {argument('classes')}. If it "
+            "was built with other arguments, name the weights as the model, with "
+            f"{argument('block', 'FILE.py:FUNCTION')}."
         )
         refusals.append(misfit(origin, title, problems, advice))
     raise refusals[0]
@@ -147,7 +148,8 @@ def _fitted(
     if classes is not None or block is None:
         raise InputError(
             f"{zoo.title} cannot build {name} from its name and a number of classes. Name the "
-            "weights as the model, with a function that builds it as `block='FILE.py:FUNCTION'`."
+            "weights as the model, with a function that builds it as "
+            f"{argument('block', 'FILE.py:FUNCTION')}."
         )
     return block
 

@@ -13,12 +13,12 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from mx2onnx import __version__
 from mx2onnx.arrays import Array, DType
 from mx2onnx.errors import InputError, warn
 from mx2onnx.graph.kernels import KERNEL_TYPES, kernel_type
 from mx2onnx.graph.shapes import Shapes
 from mx2onnx.graph.value import Dim, Value
+from mx2onnx.version import __version__
 
 # onnx's own defaults are newer than onnxruntime loads.
 OPSET = 18

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import onnx_ir as ir
 
 from mx2onnx.arrays import DType
-from mx2onnx.errors import InputError, UnsupportedError
+from mx2onnx.errors import InputError, UnsupportedError, argument
 
 
 class AddsNodes(Protocol):
@@ -55,7 +55,7 @@ class Value(ir.Value):
         if size is None:
             raise UnsupportedError(
                 f"axis {axis} of its input {self.shape} must have a fixed size: "
-                "give that dimension a number in `inputs=`"
+                f"give that dimension a number in {argument('inputs')}"
             )
         return size
 

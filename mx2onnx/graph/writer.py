@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from mx2onnx.graph.draws import separate_draws
 from mx2onnx.graph.embedded import save_embedded
+from mx2onnx.graph.random_nodes import separate_draws
 
 WEIGHTS_FILE = "weights.bin"
 _ALIGNMENT = 64  # A cache line, so that onnxruntime can compute on the mapped file.

@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
-from mx2onnx.arrays import FLOAT32, DType
+from mx2onnx.arrays import DTYPES, FLOAT32, DType
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops.attributes import Ints
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.reshaping import product, reshape_to
-from mx2onnx.source.params import DTYPES
 
 
 @translates("_full", "_npi_full")

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.marks import differentiate_as
+from mx2onnx.graph.training_marks import differentiate_as
 from mx2onnx.graph.value import Value
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mx2onnx.arrays import DType
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.marks import scale_gradient
+from mx2onnx.graph.training_marks import scale_gradient
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.attributes import Ints
 from mx2onnx.ops.registry import translates

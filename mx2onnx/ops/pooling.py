@@ -9,7 +9,7 @@ import numpy as np
 
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.marks import differentiate_as
+from mx2onnx.graph.training_marks import differentiate_as
 from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops.attributes import Ints
 from mx2onnx.ops.registry import translates

@@ -8,7 +8,7 @@ import numpy as np
 from mx2onnx.arrays import DType
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.marks import differentiate_as
+from mx2onnx.graph.training_marks import differentiate_as
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.precision import single
 from mx2onnx.ops.registry import translates

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mx2onnx.errors import (
+    Give,
     InputError,
     UnsupportedError,
     UnsupportedOperatorError,
+    argument,
     first_few,
     listing,
     plural,
 )
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.marks import FIXED
+from mx2onnx.graph.training_marks import FIXED
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.inference.open_sizes import Axis, OpenShape, settle_open_sizes
 from mx2onnx.ops.registry import (
@@ -27,7 +29,7 @@ from mx2onnx.ops.registry import (
     operator_name,
 )
 from mx2onnx.ops.tails import plain_kernels
-from mx2onnx.source.history import float_for
+from mx2onnx.source.old_operators import float_for
 from mx2onnx.source.symbol import Node, Port, Symbol
 
 
@@ -192,17 +194,19 @@ def require_translatable(symbol: Symbol, origin: str) -> None:
     if any(node.is_quantized and node.op in problems for node in operator_nodes(symbol)):
         raise UnsupportedOperatorError(
             f"{origin} is an MXNet int8 model, whose quantized operators have no translation. "
-            "Convert the float original, and quantize that with `optimize(precision='int8')`. "
-            "For convolutions, also give it sample inputs with `data=`.",
-            problems,
+            "Convert the float original, and quantize its bundle with "
+            f"{argument('precision', 'int8', to='optimize')}. For convolutions, also give sample "
+            f"inputs with {argument('data', to='optimize')}.",
+            operators=problems,
         )
     rows = untranslatable_rows(problems)
     raise UnsupportedOperatorError(
         f"{plural(len(problems), 'operator')} in {origin} "
         f"{'has' if len(problems) == 1 else 'have'} no translation{listing(rows, len(problems))}"
-        "Stop the graph before them with `cut_at=`, or register your own: "
+        f"Stop the graph before them with {argument('cut_at')}, or register your own: "
         "see docs/operators.md.",
-        problems,
+        Give("cut_at"),
+        operators=problems,
     )
 
 

@@ -7,9 +7,15 @@ from typing import Any
 import numpy.typing as npt
 
 from mx2onnx.bundle import DECODER, Bundle, PathArg, Piece
-from mx2onnx.errors import InputError, MissingDependencyError, NoReferenceError
-from mx2onnx.families.base import Reference, Sample
-from mx2onnx.families.catalog import family_of
+from mx2onnx.errors import (
+    InputError,
+    MissingDependencyError,
+    NoReferenceError,
+    argument,
+    call,
+)
+from mx2onnx.files.paths import user_path
+from mx2onnx.files.reading import file_hash
 from mx2onnx.gluon import loader
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.graph.writer import weights_hash
@@ -17,17 +23,16 @@ from mx2onnx.parity.decoding import DECODING, ForcedDecoding
 from mx2onnx.parity.hosted import open_reference
 from mx2onnx.parity.pieces import PieceComparison
 from mx2onnx.parity.raw_text import compare_raw_text
-from mx2onnx.parity.recorded import RecordedReference, by_name
+from mx2onnx.parity.recorded_outputs import RecordedReference, by_name
+from mx2onnx.parity.reference import Reference, Sample, family_of
 from mx2onnx.parity.report import PieceReport, Report
-from mx2onnx.parity.stored import Recorder, StoredReference
+from mx2onnx.parity.stored_samples import Recorder, StoredReference
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.parity.weights import weight_problems
-from mx2onnx.paths import user_path
 from mx2onnx.progress import track
 from mx2onnx.runtime.backend import old_runtime_advice, open_graph, require_device
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.source.archives import Archives
-from mx2onnx.source.files import file_hash
 from mx2onnx.source.locate import relocate
 from mx2onnx.translation.model import TRANSLATOR, TranslationModel
 
@@ -71,7 +76,8 @@ class BundleComparison:
         else:
             raise NoReferenceError(
                 f"verification needs {loader.INSTALL_HINT}, or outputs recorded on the old "
-                "system: `verify(inputs='X.npz', outputs='Y.npz')`."
+                "system: "
+                f"{call('verify', str(self.bundle.folder), inputs='X.npz', outputs='Y.npz')}."
             )
         self._tolerance = Tolerance(self.reference.precision, rtol)
 
@@ -104,7 +110,8 @@ class BundleComparison:
         if self._is_live and given is None:
             report.gaps += [
                 f"{word} is declared free, but MXNet ran it only at {size}. Fix it at that with "
-                "`verify(fix_sizes=True)`, or convert with the sizes that you need in `inputs=`."
+                f"{argument('fix_sizes', True, to='verify')}, or give the sizes that you need "
+                f"with {argument('inputs', to='convert')}."
                 for word, size in report.single_sizes.items()
                 if graph is not None
             ]
@@ -156,7 +163,9 @@ class BundleComparison:
             return [self.bundle.piece_name()]
         taking = self.bundle.pieces_taking(given)
         if len(taking) > 1 and isinstance(self.reference, RecordedReference):
-            raise InputError(f"say with `piece=` what was recorded: {' or '.join(taking)}.")
+            raise InputError(
+                f"say with {argument('piece')} what was recorded: {' or '.join(taking)}."
+            )
         return taking
 
     def _samples(self, name: str, piece: Piece, given: Given | None) -> Iterator[Sample]:
@@ -172,7 +181,7 @@ class BundleComparison:
             return _RECORD_MORE
         if report.layers and report.layers.unavailable:
             return f"Its nodes were not compared: {report.layers.unavailable}."
-        return "Give inputs on which they matter with `verify(inputs='X.npz')`."
+        return f"Give inputs on which they matter with {argument('inputs', 'X.npz', to='verify')}."
 
     def _has_other_weights(self) -> bool:
         if isinstance(self.reference, StoredReference) and not self.reference.changed:
@@ -205,8 +214,9 @@ def _original_files(bundle: Bundle, source: PathArg | None, archives: Archives) 
     files = {role: archives.file(path) for role, path in files.items()}
     if gone := [str(archives.original(path)) for path in files.values() if not path.is_file()]:
         raise NoReferenceError(
-            f"cannot find {' and '.join(gone)}. Say where the original model is now with `source=`."
+            f"cannot find {' and '.join(gone)}. Say where the original model is now with "
+            f"{argument('source')}."
         )
     if not files and not bundle.manifest.random_weights:
-        raise NoReferenceError("name the original model with `source=`.")
+        raise NoReferenceError(f"name the original model with {argument('source')}.")
     return files

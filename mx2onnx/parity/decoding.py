@@ -6,7 +6,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Piece, TensorSpec
-from mx2onnx.families.base import Sample
+from mx2onnx.parity.reference import Sample
 from mx2onnx.translation.engines import default_plan, open_engine
 from mx2onnx.translation.model import TranslationModel
 

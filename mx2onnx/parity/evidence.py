@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from mx2onnx import __version__
 from mx2onnx.bundle import Bundle
+from mx2onnx.files.reading import file_hash
 from mx2onnx.parity.report import Report
-from mx2onnx.parity.stored import FILE
-from mx2onnx.source.files import file_hash
+from mx2onnx.parity.stored_samples import FILE
+from mx2onnx.version import __version__
 
 _PACKAGES = (
     *("mxnet", "mxnet-cu112", "gluonnlp", "gluoncv", "gluonts", "sockeye"),

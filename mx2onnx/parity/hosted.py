@@ -9,10 +9,9 @@ from typing import Any
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Reference, Sample, TextAnswer
-from mx2onnx.families.catalog import family_of
 from mx2onnx.gluon.child import Hosted
 from mx2onnx.gluon.internals import Internals
+from mx2onnx.parity.reference import Reference, Sample, TextAnswer, family_of
 from mx2onnx.source.symbol import parse_symbol
 from mx2onnx.source.symbol_json import symbol_json
 

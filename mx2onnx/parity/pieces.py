@@ -11,15 +11,15 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Piece
 from mx2onnx.errors import InputError, NoReferenceError, first_few, plural
-from mx2onnx.families.base import Reference, Sample
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.parity.compare import Difference, is_varied
 from mx2onnx.parity.detections import in_order_of
 from mx2onnx.parity.layers.comparison import LayerComparison, Walk
 from mx2onnx.parity.layers.report import LayersReport
+from mx2onnx.parity.reference import Reference, Sample
 from mx2onnx.parity.report import PieceReport
 from mx2onnx.parity.rounding import is_rounding
-from mx2onnx.parity.shaking import Shaken, unseen_nodes
+from mx2onnx.parity.sensitivity import Shaken, unseen_nodes
 from mx2onnx.parity.tolerance import Tolerance, kept, relative_error
 from mx2onnx.runtime.backend import runtime_errors
 

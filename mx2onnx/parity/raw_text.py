@@ -1,9 +1,8 @@
 """The whole path: a few raw lines through the toolkit's own text handling, and through ours."""
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Reference, TextAnswer
-from mx2onnx.families.catalog import family_of
 from mx2onnx.parity.compare import Difference
+from mx2onnx.parity.reference import Reference, TextAnswer, family_of
 from mx2onnx.parity.report import PieceReport
 
 NAME = "raw text"

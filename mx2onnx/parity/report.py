@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from mx2onnx.bundle import Bundle
+from mx2onnx.bundle.settings import Setting
 from mx2onnx.errors import first_few
 from mx2onnx.parity.compare import Difference
 from mx2onnx.parity.layers.report import Coverage, LayersReport
-from mx2onnx.settings import Setting
 
 REPORT_VERSION = 1
 

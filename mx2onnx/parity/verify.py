@@ -7,21 +7,21 @@ from contextlib import closing
 from pathlib import Path
 
 from mx2onnx.bundle import Bundle, PathArg
-from mx2onnx.errors import InputError, NoReferenceError
-from mx2onnx.parity import fixing
+from mx2onnx.bundle.verdict import Check, last_verdict
+from mx2onnx.errors import InputError, NoReferenceError, argument
+from mx2onnx.files.paths import user_path
+from mx2onnx.parity import fixed_sizes
 from mx2onnx.parity.bundle_comparison import Arrays, BundleComparison, Given
+from mx2onnx.parity.derived_files import check_files
 from mx2onnx.parity.evidence import add_evidence
-from mx2onnx.parity.expected import compare_translations
-from mx2onnx.parity.files import check_files
+from mx2onnx.parity.expected_translations import compare_translations
 from mx2onnx.parity.report import Report
-from mx2onnx.parity.standing import update_verdict
-from mx2onnx.parity.stored import FILE
-from mx2onnx.paths import user_path
+from mx2onnx.parity.stored_samples import FILE
+from mx2onnx.parity.update_verdict import update_verdict
 from mx2onnx.runtime.data import by_name_if_possible, piece_data, require_no_pixels
 from mx2onnx.runtime.feeds import read_arrays
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.translation.translator import Translator
-from mx2onnx.verdict import Check, last_verdict
 
 
 def verify(
@@ -69,11 +69,16 @@ def verify(
     given, piece, read = _inputs(opened, piece, inputs, pixels, at_once=recorded is not None)
     is_particular = replay or source is not None or given is not None
     if replay and (source is not None or given is not None):
-        raise InputError("`replay=True` uses the stored samples alone: give no source or inputs.")
+        raise InputError(
+            f"{argument('replay', True)} uses the stored samples alone: give no source or inputs."
+        )
     if recorded is not None and (given is None or source is not None):
-        raise InputError("`outputs=` needs the `inputs=` that they came from, and no `source=`.")
+        raise InputError(
+            f"{argument('outputs')} needs the {argument('inputs')} that they came from, and no "
+            f"{argument('source')}."
+        )
     if rtol is not None and not 0 <= rtol < math.inf:
-        raise InputError(f"`rtol=` must be a number from 0 up, not {rtol}.")
+        raise InputError(f"{argument('rtol')} must be a number from 0 up, not {rtol}.")
     if fix_sizes is None:  # One that may be in use already stays as it is.
         is_new = opened.manifest.format_version > 1 and not (opened.folder / FILE).exists()
         fix_sizes = is_new and os.access(opened.folder, os.W_OK) and not last_verdict(opened)
@@ -178,7 +183,7 @@ def _with_sizes_fixed(
     if report.verdict == "failed" or not single:
         return bundle, report
     for name, sizes in single.items():
-        bundle = fixing.fix_sizes(bundle, name, sizes)
+        bundle = fixed_sizes.fix_sizes(bundle, name, sizes)
     report = compare(bundle)
     report.notes += [
         f"{word} cannot be free, since MXNet ran it at no other size. It is now fixed at {size}."

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from mx2onnx.families.base import Reference
 from mx2onnx.graph.reader import read_weights
 from mx2onnx.parity.compare import compare
+from mx2onnx.parity.reference import Reference
 
 
 def weight_problems(graph: Path, reference: Reference, agreed: set[object]) -> dict[str, str]:

@@ -10,7 +10,12 @@ import joblib
 import psutil
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import DamagedBundleError, InputError, MissingDependencyError
+from mx2onnx.errors import (
+    DamagedBundleError,
+    InputError,
+    MissingDependencyError,
+    argument,
+)
 
 PRECISIONS = ("float32", "int8")
 _EXACT_FROM = (1, 32)  # The oldest onnxruntime on which every test of an operator is known to pass.
@@ -52,7 +57,7 @@ def thread_limit(requested: int | None = None) -> int:
     if ceiling and not (ceiling.isdecimal() and int(ceiling) > 0):
         raise InputError(f"MX2ONNX_THREADS must be a positive number, not {ceiling!r}.")
     if requested is not None and requested < 1:
-        raise InputError(f"`threads=` must be at least 1, not {requested}.")
+        raise InputError(f"{argument('threads')} must be at least 1, not {requested}.")
     threads = requested or _cores()
     return min(threads, int(ceiling)) if ceiling else threads
 
@@ -64,15 +69,16 @@ def _cores() -> int:
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise InputError(f"`{name}=` must be {' or '.join(choices)}, not {value!r}.")
+        raise InputError(f"{argument(name)} must be {' or '.join(choices)}, not {value!r}.")
 
 
 def require_device(device: str) -> None:
     require_choice("device", device, tuple(_PROVIDERS))
     if _PROVIDERS[device] not in load_onnxruntime().get_available_providers():
         raise MissingDependencyError(
-            f"`device={device!r}` needs {_PROVIDERS[device]}, which this onnxruntime lacks. "
-            "Uninstall onnxruntime and install the `gpu` extra, or use `device='cpu'`."
+            f"{argument('device', device)} needs {_PROVIDERS[device]}, which this onnxruntime "
+            "lacks. Uninstall onnxruntime and install the `gpu` extra, or use "
+            f"{argument('device', 'cpu')}."
         )
     if device == "cuda":
         _preload_cuda()
@@ -120,7 +126,7 @@ def open_graph(
     if _PROVIDERS[device] not in session.get_providers():
         raise MissingDependencyError(
             f"{_PROVIDERS[device]} did not start. Check the CUDA and cuDNN versions that "
-            "onnxruntime-gpu needs, or use `device='cpu'`."
+            f"onnxruntime-gpu needs, or use {argument('device', 'cpu')}."
         )
     return session
 

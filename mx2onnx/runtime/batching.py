@@ -11,8 +11,8 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
-from mx2onnx.errors import InputError
-from mx2onnx.paths import is_stream
+from mx2onnx.errors import InputError, argument
+from mx2onnx.files.paths import is_stream
 from mx2onnx.progress import track
 from mx2onnx.runtime.dataset import Batch, Data
 from mx2onnx.runtime.feeds import writing_arrays
@@ -38,7 +38,7 @@ class _Spool:
         if rows.shape[1:] != self._row:
             raise InputError(
                 f"{self._name} is {list(rows.shape[1:])} for {where}, but {list(self._row)} before "
-                "it, so they make no one array. Give images one size with `size=`."
+                f"it, so they make no one array. Give images one size with {argument('size')}."
             )
         self._file.write(rows.tobytes())
         self._count += len(rows)
@@ -59,7 +59,7 @@ class _Spool:
 
 def run_batches(run: Run, data: Data, batch_size: int) -> Iterator[Result]:
     if batch_size < 1:
-        raise InputError(f"`batch_size=` must be at least 1, not {batch_size}.")
+        raise InputError(f"{argument('batch_size')} must be at least 1, not {batch_size}.")
     done = 0
     for batch in data.batches(batch_size, track(range(data.count), data.unit, data.count)):
         try:
@@ -137,7 +137,7 @@ def rows_of(data: Data, batch: Batch, spec: TensorSpec, array: Array) -> tuple[A
         return array[None], 0
     raise InputError(
         f"the output {spec} is {list(array.shape)} for {batch.padded} rows, so it has no row for "
-        "each. Run them one at a time with `batch_size=1`."
+        f"each. Run them one at a time with {argument('batch_size', 1)}."
     )
 
 

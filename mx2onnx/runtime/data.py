@@ -11,9 +11,10 @@ import numpy.typing as npt
 
 from mx2onnx.arrays import TRIAL_NUMBERS, Array
 from mx2onnx.bundle import Bundle, PathArg, RowAxes, TensorSpec
-from mx2onnx.errors import InputError
-from mx2onnx.families.catalog import example_sizes
-from mx2onnx.paths import user_path
+from mx2onnx.bundle.family import example_sizes
+from mx2onnx.errors import InputError, argument
+from mx2onnx.files.paths import user_path
+from mx2onnx.files.reading import read_bytes
 from mx2onnx.runtime.backend import open_graph, run_graph
 from mx2onnx.runtime.dataset import TRIAL_ROWS, Data, Shown, Split, spread
 from mx2onnx.runtime.feeds import fit_inputs, read_arrays
@@ -22,7 +23,6 @@ from mx2onnx.runtime.independence import Run, Sampler, find_row_axes, rows_to_tr
 from mx2onnx.runtime.pixels import ImageInput, ImageSpec, Pixels
 from mx2onnx.runtime.preprocessing import bundle_pixels
 from mx2onnx.runtime.rows import declared_row_axes, has_independent_rows
-from mx2onnx.source.files import read_bytes
 
 Arrays: TypeAlias = Mapping[str, npt.ArrayLike]
 _NPY = b"\x93NUMPY"
@@ -168,8 +168,8 @@ def by_name_if_possible(given: PathArg | Arrays) -> Arrays | Path:
 def require_no_pixels(pixels: Pixels) -> None:
     if not pixels.is_empty:
         raise InputError(
-            "`mean=`, `std=`, `bgr=`, `size=`, `resize=` and `filter=` are for images, and none "
-            "were given."
+            f"{argument('mean')}, {argument('std')}, {argument('bgr')}, {argument('size')}, "
+            f"{argument('resize')} and {argument('filter')} are for images, and none were given."
         )
 
 

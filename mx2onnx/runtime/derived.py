@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mx2onnx.bundle import DERIVED, Bundle
-from mx2onnx.source.files import file_hash
-from mx2onnx.staging import WHOLE_FOLDER, staged
+from mx2onnx.files.reading import file_hash
+from mx2onnx.files.staging import WHOLE_FOLDER, staged
 
 FOLDER = DERIVED
 # Change this number when what is stored can no longer be used. Stored keys have this spelling.

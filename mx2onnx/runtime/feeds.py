@@ -12,9 +12,9 @@ import numpy.typing as npt
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError, listing
-from mx2onnx.source.files import read_bytes, wrong_kind
+from mx2onnx.files.reading import read_bytes, wrong_kind
+from mx2onnx.files.staging import staged
 from mx2onnx.source.unpacking import read_npz
-from mx2onnx.staging import staged
 
 
 def read_arrays(path: Path) -> dict[str, Array]:

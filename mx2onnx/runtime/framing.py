@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, argument
 from mx2onnx.runtime.filters import FILTERS, PILLOW, scale
 
 Sides = tuple[int, int]  # The height, then the width.
@@ -49,20 +49,24 @@ class Framing:
     def of(cls, resize: str | None, size: Sides | None, filter: str | None) -> Self:
         if resize is not None and not _RESIZE.fullmatch(str(resize)):
             raise InputError(
-                "`resize=` must be stretch, crop, pad, crop:SHORTER_SIDE or "
+                f"{argument('resize')} must be stretch, crop, pad, crop:SHORTER_SIDE or "
                 f"short:SHORTER_SIDE,LONGEST, not {resize!r}."
             )
         if filter is not None and filter not in FILTERS:
-            raise InputError(f"`filter=` must be one of {', '.join(FILTERS)}, not {filter!r}.")
+            raise InputError(
+                f"{argument('filter')} must be one of {', '.join(FILTERS)}, not {filter!r}."
+            )
         mode, *numbers = re.split("[:,]", resize or "stretch")
         sides = tuple(map(int, numbers))
         if resize is not None and (mode == "short") != (size is None):
-            problem = "needs a height and a width. Give them with `size=`"
+            problem = f"needs a height and a width. Give them with {argument('size')}"
             if size is not None:
                 problem = "gives each photo a size of its own, but this one is {} by {}"
-            raise InputError(f"`resize={resize!r}` {problem.format(*size or ())}.")
+            raise InputError(f"{argument('resize', resize)} {problem.format(*size or ())}.")
         if size and sides and sides[0] < min(size):
-            raise InputError(f"`resize={resize!r}` leaves too little for a crop of {min(size)}.")
+            raise InputError(
+                f"{argument('resize', resize)} leaves too little for a crop of {min(size)}."
+            )
         return cls(mode, sides, size, filter or ("bilinear" if resize else f"{PILLOW}bicubic"))
 
     @property

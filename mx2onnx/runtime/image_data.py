@@ -10,7 +10,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import RowAxes
-from mx2onnx.errors import InputError, first_few, listing, plural
+from mx2onnx.errors import InputError, argument, first_few, listing, plural
 from mx2onnx.progress import track
 from mx2onnx.runtime.dataset import Data, Shown, Split, joined, spread
 from mx2onnx.runtime.feeds import fit_inputs
@@ -63,7 +63,7 @@ class ImageData(Data):
         if self._target.is_framed_by_default and any(map(_is_distorted, self._placements.values())):
             notes.append(
                 "Nothing says how this model's photos got their size, so they were stretched. "
-                "Gluon's classifiers take `resize='crop'`."
+                f"Gluon's classifiers take {argument('resize', 'crop')}."
             )
         return notes + super().notes()
 
@@ -74,7 +74,9 @@ class ImageData(Data):
             raise InputError(f"{problem} Give it {size}.")
         rows = [self._row(index) for index in range(self.count)]
         if len({placement.frame for placement in self._placements.values()}) > 1:
-            raise InputError("the images differ in size. Make one batch of them with `size=`.")
+            raise InputError(
+                f"the images differ in size. Make one batch of them with {argument('size')}."
+            )
         return fit_inputs(self.specs, joined(rows, self._axes))
 
     def require_size(self, run: Run) -> None:
@@ -134,8 +136,8 @@ class ImageData(Data):
                 continue
             if not self._target.framing.scales and pixels > MAX_OWN_PIXELS:
                 raise InputError(
-                    f"{self._folder / name} has {pixels:,} pixels, and {self._spec} does "
-                    "not say what to scale it to. Give the height and width with `size=`."
+                    f"{self._folder / name} has {pixels:,} pixels, and {self._spec} does not say "
+                    f"what to scale it to. Give the height and width with {argument('size')}."
                 )
         if len(problems) > 1:
             count = len(problems)

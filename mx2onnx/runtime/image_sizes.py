@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, argument
 from mx2onnx.runtime.framing import Sides
 from mx2onnx.runtime.independence import Run
 from mx2onnx.runtime.pixels import ImageSpec, layout_of
@@ -34,5 +34,5 @@ def require_image_size(specs: Sequence[TensorSpec], feeds: Mapping[str, Array], 
     known = "It does run at {} by {}. ".format(*working) if working else ""
     raise InputError(
         f"the model cannot take a height of {height} and a width of {width}. {known}"
-        "Give images the size that it was trained at, with `size=`."
+        f"Give images the size that it was trained at, with {argument('size')}."
     ) from None

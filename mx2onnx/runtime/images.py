@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from mx2onnx.errors import InputError
-from mx2onnx.source.files import read_bytes, wrong_kind
+from mx2onnx.files.reading import read_bytes, wrong_kind
 
 # Pillow knows more, but those are not photos, and it would run Ghostscript for one.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")

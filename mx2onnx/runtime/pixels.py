@@ -9,9 +9,9 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
-from mx2onnx.errors import InputError
+from mx2onnx.bundle.settings import shown
+from mx2onnx.errors import InputError, argument
 from mx2onnx.runtime.framing import Framing, Sides, keeps_ratio
-from mx2onnx.settings import shown
 from mx2onnx.source.recipes import Normalization
 
 if TYPE_CHECKING:
@@ -96,30 +96,36 @@ class ImageSpec:
             size = self.noted(examples)
             if size is None and any(isinstance(side, int) for side in self._sides):
                 problem = f"{self.spec} has one free side."
-                raise InputError(f"{problem} Give the height and width with `size=`.")
+                raise InputError(f"{problem} Give the height and width with {argument('size')}.")
             return size
         sides = _numbers("size", given.replace("x", ",") if isinstance(given, str) else given, 2)
         size = int(sides[0]), int(sides[-1])
         if any(side % 1 for side in sides) or min(size) < 1 or math.prod(size) > 2**27:
-            raise InputError(f"`size=` must be a height and a width in pixels, not {given!r}.")
+            raise InputError(
+                f"{argument('size')} must be a height and a width in pixels, not {given!r}."
+            )
         if self.keeping_fixed(size) != size:
-            raise InputError(f"`size=` is {size[0]} by {size[1]}, but the graph takes {self.spec}.")
+            raise InputError(
+                f"{argument('size')} is {size[0]} by {size[1]}, but the graph takes {self.spec}."
+            )
         return size
 
     def normalization(self, pixels: Pixels) -> Normalization:
         mean = _numbers("mean", 0 if pixels.mean is None else pixels.mean, self.channels)
         std = _numbers("std", 1 if pixels.std is None else pixels.std, self.channels)
         if min(std) <= 0:
-            raise InputError(f"`std=` must be above 0, not {shown(std)}.")
+            raise InputError(f"{argument('std')} must be above 0, not {shown(std)}.")
         if _has_fractions(mean + std) and max(map(abs, mean + std)) > 1:
             raise InputError(
-                "`mean=` and `std=` must both be for pixels from 0 to 255, or both for pixels from "
-                f"0 to 1. They are {shown(mean)} and {shown(std)}. Pixels are divided by `std=`."
+                f"{argument('mean')} and {argument('std')} must both be for pixels from 0 to 255, "
+                f"or both for pixels from 0 to 1. They are {shown(mean)} and {shown(std)}. Pixels "
+                f"are divided by {argument('std')}."
             )
         if not self.takes_fractions and (any(mean) or set(std) != {1}):
             raise InputError(
                 f"{self.spec} takes the pixels as they are, so it cannot have a mean of "
-                f"{shown(mean)} and a std of {shown(std)}. Leave out `mean=` and `std=`."
+                f"{shown(mean)} and a std of {shown(std)}. Leave out {argument('mean')} and "
+                f"{argument('std')}."
             )
         return Normalization(mean, std)
 
@@ -156,7 +162,9 @@ class ImageInput:
     def of(cls, specs: Sequence[TensorSpec], pixels: Pixels, examples: Mapping[str, int]) -> Self:
         image = ImageSpec.of(specs)
         if pixels.bgr and image.channels == 1:
-            raise InputError(f"`bgr=True` is for colour, and {image.spec} has one channel.")
+            raise InputError(
+                f"{argument('bgr', True)} is for colour, and {image.spec} has one channel."
+            )
         size = image.size(pixels.size, {} if keeps_ratio(pixels.resize) else examples)
         framing = Framing.of(pixels.resize, size, pixels.filter)
         return cls(
@@ -218,5 +226,5 @@ def _numbers(name: str, given: Numbers, most: int) -> tuple[float, ...]:
         numbers = np.empty(0)
     if len(numbers) not in (1, most) or not (abs(numbers) <= np.finfo(np.float32).max).all():
         several = f", or {most} with commas between them" if most > 1 else ""
-        raise InputError(f"`{name}=` must be one number{several}, not {given!r}.")
+        raise InputError(f"{argument(name)} must be one number{several}, not {given!r}.")
     return tuple(numbers.tolist())

@@ -12,11 +12,11 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.errors import InputError, warn
-from mx2onnx.paths import user_path
+from mx2onnx.files.paths import user_path
+from mx2onnx.files.reading import read_json
+from mx2onnx.files.staging import staged
 from mx2onnx.runtime import derived
 from mx2onnx.runtime.backend import load_onnxruntime, thread_limit
-from mx2onnx.source.files import read_json
-from mx2onnx.staging import staged
 
 FORMAT_VERSION = 1
 FILE = "tuning.json"

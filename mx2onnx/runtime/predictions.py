@@ -9,7 +9,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, TensorSpec
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, argument
 from mx2onnx.runtime.batching import Result, rows_of
 from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.framing import Placement
@@ -70,7 +70,7 @@ class Predictions:
     def of(cls, bundle: Bundle, piece: str, top: int | None, labels: Path | None) -> Self:
         described = bundle.piece(piece)
         if top is not None and top < 1:
-            raise InputError(f"`top=` must be at least 1, not {top}.")
+            raise InputError(f"{argument('top')} must be at least 1, not {top}.")
         if (kind := output_kind(described.outputs)) is None:
             raise _unreadable(f"The outputs are {' '.join(map(str, described.outputs))}")
         file = bundle.manifest.files.get(LABELS)
@@ -106,7 +106,8 @@ class Predictions:
         if self.labels and len(self.labels) != len(scores):
             raise InputError(
                 f"the model gives {len(scores):,} scores at this size, for {len(self.labels):,} "
-                "labels. Give the size that it was trained at with `size=`, or other `labels=`."
+                f"labels. Give the size that it was trained at with {argument('size')}, or other "
+                f"{argument('labels')}."
             )
         order = np.argsort(-scores, kind="stable")[: self.top or _USUAL_CLASSES]
         return {"top": [self._entry(index, scores[index]) for index in order]}
@@ -130,7 +131,7 @@ class Predictions:
         if self.labels and index >= len(self.labels):
             raise InputError(
                 f"the model gives class {index}, but there are only {len(self.labels):,} labels. "
-                "Give one for each class with `labels=`."
+                f"Give one for each class with {argument('labels')}."
             )
         label = self.labels[index] if self.labels else str(index)
         return {"class": index, "label": label, "score": float(score)}
@@ -149,5 +150,5 @@ def _ends_in_logits(path: Path) -> bool:
 def _unreadable(cause: str) -> InputError:
     return InputError(
         f"labels are for a classifier, a detector or a segmenter. {cause}. "
-        "Save them as arrays with `output=`."
+        f"Save them as arrays with {argument('output')}."
     )

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from mx2onnx.bundle import Bundle, TensorSpec
-from mx2onnx.errors import InputError, warn
+from mx2onnx.bundle.settings import Claim, Setting, settle, shown
+from mx2onnx.errors import Give, InputError, argument, arguments, warn
 from mx2onnx.runtime.framing import Sides, keeps_ratio
 from mx2onnx.runtime.pixels import ImageInput, ImageSpec, Pixels, in_bytes, layout_of
-from mx2onnx.settings import Claim, Setting, settle, shown
 from mx2onnx.source.recipes import (
     CENTRED,
     IMAGENET,
@@ -27,11 +27,6 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
     from mx2onnx.runtime.pixel_evidence import Evidence
-
-_USUAL = (
-    "`mean=0` for pixels from 0 to 255, `std=255` for 0 to 1, `mean=127.5, std=127.5` for -1 to 1, "
-    "and for ImageNet's `mean='0.485,0.456,0.406', std='0.229,0.224,0.225'`"
-)
 
 
 class _Stored(BaseModel):
@@ -105,16 +100,22 @@ def _unstated(
     problem = f"{bundle.folder} does not show how its pixels were scaled in training"
     then = "Given to `convert`, they are stored."
     if evidence is None:
-        raise InputError(f"{problem}. Give `mean=` and `std=`. The usual are {_USUAL}. {then}")
+        raise InputError(
+            f"{problem}. Give {argument('mean')} and {argument('std')}. The usual are "
+            f"{argument('mean', 0)} for pixels from 0 to 255, {argument('std', 255)} for 0 to 1, "
+            f"{arguments(mean=127.5, std=127.5)} for -1 to 1, and for ImageNet's "
+            f"{arguments(mean='0.485,0.456,0.406', std='0.229,0.224,0.225')}. {then}"
+        )
     flags = {"mean": _typed(likeliest.mean), "std": _typed(likeliest.std)}
     flags |= {"bgr": True} if likeliest.bgr else {}
     head = _recipe_of_head(graph, name, image.noted({}))
     if head and head.side and pixels.resize is None:
         flags |= {"size": head.side, "resize": head.resize}
-    typed = ", ".join(f"{key}={value!r}" for key, value in flags.items())
     raise InputError(
-        f"{problem}: {evidence.reason}, which fits more than one way. The likeliest is `{typed}`. "
-        f"Check that against the code that trained it, and give those or your own. {then}"
+        f"{problem}: {evidence.reason}, which fits more than one way. The likeliest is "
+        f"{arguments(**flags)}. Check that against the code that trained it, and give those or "
+        f"your own. {then}",
+        *(Give(name, value) for name, value in flags.items()),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, Piece, RowAxes, TensorSpec
-from mx2onnx.families.catalog import find_family
+from mx2onnx.bundle.family import find_family
 from mx2onnx.runtime.backend import run_graph
 from mx2onnx.runtime.plans import Plan
 
@@ -17,7 +17,7 @@ _BATCH = "batch"
 
 def has_independent_rows(bundle: Bundle, piece: Piece) -> bool:
     """Only its family can tell: a graph may mix its rows, whatever the user calls that axis."""
-    family, specs = find_family(bundle.manifest.family), (*piece.inputs, *piece.outputs)
+    family, specs = find_family(bundle), (*piece.inputs, *piece.outputs)
     return bool(family and family.independent_rows) and all(_BATCH in s.shape for s in specs)
 
 

@@ -10,23 +10,23 @@ import numpy.typing as npt
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg, TensorSpec
-from mx2onnx.errors import InputError, warn
-from mx2onnx.outputs import require_harmless
-from mx2onnx.paths import user_path
+from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.bundle.verdict import open_unless_failed
+from mx2onnx.errors import InputError, argument, warn
+from mx2onnx.files.paths import user_path
 from mx2onnx.runtime.backend import thread_limit
 from mx2onnx.runtime.batching import gathering, run_batches, run_to_file
 from mx2onnx.runtime.data import Arrays, piece_data
 from mx2onnx.runtime.dataset import Data
-from mx2onnx.runtime.draws import has_draws, require_seed
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.runtime.image_sizes import require_image_size
-from mx2onnx.runtime.layouts import Layouts, for_little_work
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.runtime.predictions import Predictions
 from mx2onnx.runtime.rows import count_rows, has_independent_rows, run_in_parts
+from mx2onnx.runtime.seeding import has_draws, require_seed
+from mx2onnx.runtime.thread_layouts import Layouts, for_little_work
 from mx2onnx.runtime.variants import PORTABLE, OptimizedGraphs, open_variant
-from mx2onnx.verdict import open_unless_failed
 
 ROWS_A_WORKER = 2  # With fewer, one odd row would leave half of the threads idle.
 
@@ -75,7 +75,7 @@ class Session:
                 raise
             problem = f"{files[self.plan.variant]} does not load. Run `optimize` again"
             if PORTABLE not in files:
-                raise InputError(f"{problem} with `precision={precision!r}`.") from None
+                raise InputError(f"{problem} with {argument('precision', precision)}.") from None
             self.plan = Plan(variant=PORTABLE, threads=default.threads)
             self._layouts = _open(files, self.plan, default, device, seed)
             warn(f"{problem}. Until then the portable graph runs.")

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.errors import InputError, warn
+from mx2onnx.errors import InputError, argument, call, warn
 from mx2onnx.runtime.backend import PRECISIONS, open_graph, require_choice, require_device
 from mx2onnx.runtime.derived import DerivedCache, Entry
-from mx2onnx.runtime.draws import PerProcess, has_draws, with_seeds
+from mx2onnx.runtime.seeding import PerProcess, has_draws, with_seeds
 
 PORTABLE, FUSED, FUSED_RESIDUAL, INT8 = "portable", "fused", "fused-residual", "fused-int8"
 
@@ -48,7 +48,7 @@ class OptimizedGraphs:
         """The files by variant. The one that is expected to be fastest comes first."""
         require_precision(precision, device)
         files = {PORTABLE: self.bundle.path(self.bundle.piece(piece).file)}
-        advice = f"Run `optimize({str(self.bundle.folder)!r}, precision={precision!r})`"
+        advice = f"Run {call('optimize', str(self.bundle.folder), precision=precision)}"
         if self.are_current(precision):
             files |= self.files(piece, precision)
             if precision == "int8" and INT8 not in files:
@@ -75,7 +75,9 @@ def require_precision(precision: str, device: str) -> None:
     require_choice("precision", precision, PRECISIONS)
     require_device(device)
     if (precision, device) not in _PREFERENCE:
-        raise InputError(f"`precision={precision!r}` runs only with `device='cpu'`.")
+        raise InputError(
+            f"{argument('precision', precision)} runs only with {argument('device', 'cpu')}."
+        )
 
 
 def open_variant(

@@ -4,8 +4,8 @@ import io
 import re
 from pathlib import Path
 
-from mx2onnx.errors import InputError
-from mx2onnx.source.files import open_text, read_bytes, read_whole, wrong_kind
+from mx2onnx.errors import InputError, argument
+from mx2onnx.files.reading import open_text, read_bytes, read_whole, wrong_kind
 
 _EXPECTED = "a file of BPE codes"
 # A SentencePiece model is a protobuf that opens with a list of pieces, each a string and a score.
@@ -18,7 +18,7 @@ def read_bpe_codes(path: Path) -> str:
     if _SENTENCEPIECE.match(raw):
         raise InputError(
             f"{path} is a SentencePiece model, not BPE codes. Segment the text with "
-            "SentencePiece yourself, and translate it with `pretokenized=True`."
+            f"SentencePiece yourself, and translate it with {argument('pretokenized', True)}."
         )
     try:
         lines = [line.strip(" \t\r\n") for line in open_text(io.BufferedReader(io.BytesIO(raw)))]

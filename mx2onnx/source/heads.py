@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError
-from mx2onnx.settings import Claim, Setting, settle
+from mx2onnx.bundle.settings import Claim, Setting, settle
+from mx2onnx.errors import InputError, argument
 
 Attention: TypeAlias = tuple[Array, Array]  # The query and key matrices, with a row for each unit.
 
@@ -38,12 +38,13 @@ def settle_heads(
         raise InputError(
             f"the number of attention heads cannot be read from {origin}, and a wrong one still "
             "runs. Weights do not show it if they are small, barely trained or of a single head. "
-            f"Give it with `heads=`. {advice}".rstrip()
+            f"Give it with {argument('heads')}. {advice}".rstrip()
         )
     for query, _ in attentions:
         if len(query) % heads.value:
             raise InputError(
-                f"`heads={heads.value}` does not divide the width {len(query)} of {origin}."
+                f"{argument('heads', heads.value)} does not divide the width {len(query)} of "
+                f"{origin}."
             )
     return heads
 

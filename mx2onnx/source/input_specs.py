@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mx2onnx.arrays import DType
-from mx2onnx.errors import InputError
-from mx2onnx.source.params import DTYPES
+from mx2onnx.arrays import DTYPES, DType
+from mx2onnx.errors import InputError, argument
 
 _FORM = re.compile(r"([^][(),=]+?)\s*(?::\s*(\w*))?\s*(?:[\[(](.*)[\])])?", re.DOTALL)
 _UNNAMED = ("?", "*", "-1", "0", "None")
@@ -46,18 +45,20 @@ def parse_inputs(texts: Sequence[str]) -> list[InputSpec]:
     names = [spec.name for spec in specs]
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise InputError(
-            f"`inputs=` names {', '.join(twice)} more than once. Give each input once."
+            f"{argument('inputs')} names {', '.join(twice)} more than once. Give each input once."
         )
     return specs
 
 
 def _parse_input(text: str) -> InputSpec:
     if not (found := _FORM.fullmatch(text.strip())):
-        raise InputError(f"cannot read `inputs={text!r}`. {_ADVICE}")
+        raise InputError(f"cannot read {argument('inputs', text)}. {_ADVICE}")
     name, dtype, dims = found.groups()
     if dtype and dtype.lower() not in _TYPES:
         known = ", ".join(sorted(each.name for each in DTYPES))
-        raise InputError(f"`inputs={text!r}`: the type {dtype} is not one of {known}. {_ADVICE}")
+        raise InputError(
+            f"{argument('inputs', text)}: the type {dtype} is not one of {known}. {_ADVICE}"
+        )
     items = dims.strip().removesuffix(",").split(",") if dims and dims.strip() else []
     return InputSpec(
         name,
@@ -72,7 +73,9 @@ def _parse_dim(item: str, text: str) -> int | str | None:
     if re.fullmatch(r"[0-9]{1,18}", item):
         return int(item)
     if item == "DIMS":
-        raise InputError(f"`inputs={text!r}`: put the sizes in place of DIMS. {_ADVICE}")
+        raise InputError(f"{argument('inputs', text)}: put the sizes in place of DIMS. {_ADVICE}")
     if not _WORD.fullmatch(item) or not item.isidentifier():
-        raise InputError(f"`inputs={text!r}`: {item!r} is not a size, a word or a ?. {_ADVICE}")
+        raise InputError(
+            f"{argument('inputs', text)}: {item!r} is not a size, a word or a ?. {_ADVICE}"
+        )
     return item

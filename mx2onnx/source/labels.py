@@ -3,8 +3,8 @@
 import io
 from pathlib import Path
 
-from mx2onnx.errors import InputError, first_few, plural
-from mx2onnx.source.files import open_text, read_whole, wrong_kind
+from mx2onnx.errors import InputError, argument, first_few, plural
+from mx2onnx.files.reading import open_text, read_whole, wrong_kind
 from mx2onnx.source.vocab import read_vocab
 
 _EXPECTED = "a list of labels"
@@ -12,7 +12,9 @@ _EXPECTED = "a list of labels"
 
 def read_labels(path: Path, classes: int | None) -> list[str]:
     if classes is None:
-        raise InputError("`labels=` names the classes of a classifier, and this model has none.")
+        raise InputError(
+            f"{argument('labels')} names the classes of a classifier, and this model has none."
+        )
     labels = read_names(path)
     if len(labels) != classes:
         shown = f" ({first_few([repr(label[:30]) for label in labels[:4]])})" if labels else ""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from mx2onnx.errors import InputError, listing, warn
-from mx2onnx.source.files import PARAMS_MAGIC, is_npz, read_bytes
+from mx2onnx.errors import InputError, argument, listing, warn
+from mx2onnx.files.reading import PARAMS_MAGIC, is_npz, read_bytes
 
 _VOCABS = ("*.vocab", "*vocab*.json")
 # How the files are usually named, by the option that names them otherwise.
@@ -52,7 +52,7 @@ def locate(model: Path, params: Path | None = None, claims: Claims = nobody) -> 
     if model.is_file() and (is_weights(model) or is_npz(model)):
         if params is not None and params.resolve() != model.resolve():
             raise InputError(
-                f"{model} holds weights, and `params=` names {params} as the weights. "
+                f"{model} holds weights, and {argument('params')} names {params} as the weights. "
                 "Name a symbol as the model."
             )
         beside = _symbol_beside(model)
@@ -63,7 +63,7 @@ def locate(model: Path, params: Path | None = None, claims: Claims = nobody) -> 
     if not symbol.is_file():
         raise InputError(
             f"{model} is not a file, a folder, a checkpoint prefix or a zoo name. Check the path. "
-            "A model of the Gluon or GluonCV zoo needs its weights as `params=`."
+            f"A model of the Gluon or GluonCV zoo needs its weights as {argument('params')}."
         )
     return Checkpoint(_prefix(symbol), symbol, params or _latest_epoch(symbol), symbol.parent)
 
@@ -102,7 +102,7 @@ def _in_folder(folder: Path, params: Path | None) -> Checkpoint:
         symbols = [path for path in symbols if path.name == own.name] or symbols
     if symbol := only(symbols, "symbols", "Name one as the model."):
         params = params or _latest_epoch(symbol)
-    params = params or only(weights, "weights", "Choose with `params=`.")
+    params = params or only(weights, "weights", f"Choose with {argument('params')}.")
     if symbol is None and params is None:
         raise InputError(f"{folder} holds no *{_SYMBOL_SUFFIX} or *.params file. Check the path.")
     return Checkpoint(name, symbol, params, folder)
@@ -159,5 +159,8 @@ def _latest_epoch(symbol: Path) -> Path | None:
     }
     if len(epochs) > 1:
         latest = epochs[max(epochs)].name
-        warn(f"Taking {latest}, the latest of {len(epochs)} epochs. Choose another with `params=`.")
+        warn(
+            f"Taking {latest}, the latest of {len(epochs)} epochs. Choose another with "
+            f"{argument('params')}."
+        )
     return epochs[max(epochs)] if epochs else None

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, first_few, listing
+from mx2onnx.errors import InputError, argument, first_few, listing
 from mx2onnx.source.weights import same
 
 Shape: TypeAlias = Sequence[int | None] | None  # None for a size, or a rank, that is not known.
@@ -111,8 +111,9 @@ def fits(needed: Shape, shape: Sequence[int]) -> bool:
 def _ambiguous(origin: str, choices: Mapping[str, Sequence[str]]) -> InputError:
     lines = (f"{name} could be {first_few(found, 8)}" for name, found in choices.items())
     return InputError(
-        f"{origin} has other names for the weights, and more than one matching fits{listing(lines)}"
-        "The block that saved them can tell. Name the weights as the model, with a function that "
-        "builds it as `block='FILE.py:FUNCTION'`. For a model of the Gluon or GluonCV zoo, give "
-        "its name as the model, and the weights with `params=`."
+        f"{origin} has other names for the weights, and more than one matching "
+        f"fits{listing(lines)}The block that saved them can tell. Name the weights as the model, "
+        f"with a function that builds it as {argument('block', 'FILE.py:FUNCTION')}. For a model "
+        "of the Gluon or GluonCV zoo, give its name as the model, and the weights with "
+        f"{argument('params')}."
     )

@@ -8,15 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from mx2onnx.arrays import Array, DType
-from mx2onnx.errors import InputError, UnsupportedError
-from mx2onnx.source.files import PARAMS_MAGIC, is_npz, read_bytes, wrong_kind
+from mx2onnx.arrays import DTYPES, Array, DType
+from mx2onnx.errors import InputError, UnsupportedError, argument
+from mx2onnx.files.reading import PARAMS_MAGIC, is_npz, read_bytes, wrong_kind
 from mx2onnx.source.unpacking import read_npz
 
-# By MXNet's type flag, which symbols also use in `__dtype__`.
-DTYPES: tuple[DType, ...] = tuple(
-    map(np.dtype, ["f4", "f8", "f2", "u1", "i4", "i1", "i8", "?", "i2", "u2", "u4", "u8"])
-)
 MAX_ARRAYS = 100_000
 MAX_RANK = 32
 MAX_DENSIFIED_BYTES = 16 * 2**30
@@ -75,7 +71,7 @@ def _bfloat16(path: Path) -> UnsupportedError:
         "or widen them in MXNet:\n"
         f"  old = mx.nd.load({str(path)!r})\n"
         "  mx.nd.save('wide.params', {k: mx.nd.amp_cast(v, 'float32') for k, v in old.items()})\n"
-        "Then name that file with `params=`."
+        f"Then name that file with {argument('params')}."
     )
 
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from mx2onnx.source.files import read_json, wrong_kind
-from mx2onnx.source.history import is_saved_before_0_9, keep_meaning
+from mx2onnx.files.reading import read_json, wrong_kind
 from mx2onnx.source.nodes import Node, Port, Symbol
-from mx2onnx.source.spellings import respell
+from mx2onnx.source.old_operators import is_saved_before_0_9, keep_meaning
+from mx2onnx.source.operator_aliases import respell
 
 __all__ = ["MAX_NESTING", "MAX_NODES", "Node", "Port", "Symbol", "parse_symbol", "read_symbol"]
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from mx2onnx.errors import InputError, listing
-from mx2onnx.settings import Claim
-from mx2onnx.source.files import open_text, wrong_kind
+from mx2onnx.bundle.settings import Claim
+from mx2onnx.errors import InputError, argument, listing
+from mx2onnx.files.reading import open_text, wrong_kind
 from mx2onnx.source.locate import files_in
 
 _EXPECTED = "the log of a GluonNLP training script"
@@ -36,21 +36,21 @@ class TrainingLog:
     path: Path
     runs: Sequence[Mapping[str, Any]]  # A script that is run again appends to its log.
 
-    def value(self, argument: str, kind: type[_Value] | Any) -> _Value | None:
+    def value(self, name: str, kind: type[_Value] | Any) -> _Value | None:
         """None if the log does not state it. `kind` is a type that pydantic can check."""
-        values = [run[argument] for run in self.runs if run.get(argument) is not None]
+        values = [run[name] for run in self.runs if run.get(name) is not None]
         if other := [value for value in values if value != values[0]]:
             raise InputError(
-                f"{self.path} holds runs with {argument}={values[0]!r} and with {other[0]!r}. "
+                f"{self.path} holds runs with {name}={values[0]!r} and with {other[0]!r}. "
                 "Copy the lines of the run that saved these weights to a file, and name it with "
-                "`log=`."
+                f"{argument('log')}."
             )
         try:
             return TypeAdapter(kind).validate_python(values[0]) if values else None
         except ValidationError:
             raise InputError(
-                f"{self.path} has {argument}={values[0]!r:.60}, which no training can have used. "
-                "Name the model's own log with `log=`."
+                f"{self.path} has {name}={values[0]!r:.60}, which no training can have used. "
+                f"Name the model's own log with {argument('log')}."
             ) from None
 
     def claim(self, argument: str, kind: Any) -> Claim:
@@ -70,7 +70,7 @@ class TrainingLog:
             raise InputError(
                 f"{self.path} is the log of another model than {weights}"
                 f"{listing(conflicts(self.runs[-1]))}"
-                "Name the right one with `log=`, or move this one away."
+                f"Name the right one with {argument('log')}, or move this one away."
             )
         return TrainingLog(self.path, runs)
 
@@ -85,7 +85,9 @@ def find_log(
     found = [given] if given else files_in(folder, *patterns) if folder else []
     if len(found) > 1:
         names = listing(path.name for path in found)
-        raise InputError(f"{folder} holds several training logs{names}Choose with `log=`.")
+        raise InputError(
+            f"{folder} holds several training logs{names}Choose with {argument('log')}."
+        )
     if not found:
         return None
     (path,) = found
@@ -93,15 +95,15 @@ def find_log(
         return TrainingLog(path, runs)
     cause = f"has no line with Namespace(...) and {' or '.join(marks)} in it"
     raise InputError(
-        f"{wrong_kind(path, _EXPECTED, cause)} Name the model's own log with `log=`, or move this "
-        "one away."
+        f"{wrong_kind(path, _EXPECTED, cause)} Name the model's own log with {argument('log')}, "
+        "or move this one away."
     )
 
 
 def read_runs(path: Path) -> list[dict[str, Any]]:
     """The arguments of each run. Only literals are read, and nothing is evaluated."""
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Check the path of `log=`.")
+        raise InputError(f"{path} is not a file. Check the path of {argument('log')}.")
     with path.open("rb") as file:
         text = open_text(file, errors="replace")  # The rest of a log may quote any bytes.
         lines = enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1)
@@ -119,7 +121,7 @@ def _arguments(path: Path, number: int, line: str) -> dict[str, Any]:
     if not isinstance(parsed, ast.Call):
         raise InputError(
             f"the Namespace(...) on line {number} of {path} is cut short or damaged. "
-            "Name a whole copy of the log with `log=`, or move this one away."
+            f"Name a whole copy of the log with {argument('log')}, or move this one away."
         )
     return {each.arg: _literal(each.value) for each in parsed.keywords if each.arg}
 

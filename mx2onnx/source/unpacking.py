@@ -20,7 +20,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
-from mx2onnx.source.files import is_npz, read_bytes
+from mx2onnx.files.reading import is_npz, read_bytes
 
 MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 64 * 2**30

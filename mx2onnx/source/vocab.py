@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mx2onnx.source.files import read_json, wrong_kind
+from mx2onnx.files.reading import read_json, wrong_kind
 
 _EXPECTED = "a GluonNLP vocabulary in JSON"
 # Before BERTVocab, BERT had a plain Vocab, which lists these but gives them no role.

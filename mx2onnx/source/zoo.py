@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mx2onnx import progress
-from mx2onnx.errors import DownloadError, listing
-from mx2onnx.source.files import file_hash
+from mx2onnx.errors import DownloadError, argument, listing
+from mx2onnx.files.reading import file_hash
+from mx2onnx.files.staging import staged
 from mx2onnx.source.unpacking import ARCHIVE_ERRORS
-from mx2onnx.staging import staged
 
 DEFAULT_REPO = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _FOLDERS = {".params": "gluon/models/", ".vocab": "gluon/dataset/vocab/"}
@@ -77,11 +77,12 @@ def fetch_or_advise(file: ZooFile) -> Path:
     try:
         return file.fetch()
     except DownloadError as error:
-        given = "`params=`" if file.suffix == ".params" else "`vocab=`"
+        given = argument("params") if file.suffix == ".params" else argument("vocab")
         ways = [
             f"name a copy of {file.path.name} with {given}",
             "name a mirror of the zoo in MXNET_GLUON_REPO",
-            "try the conversion without the trained model, with `random_weights=True`",
+            "try the conversion without the trained model, with "
+            f"{argument('random_weights', True)}",
         ]
         raise DownloadError(f"{error}\nThe ways forward:{listing(ways).rstrip()}") from None
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from mx2onnx.errors import InputError
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text import subwords
-from mx2onnx.text.habits import PLAIN_QUOTES, Habits
+from mx2onnx.text.conventions import PLAIN_QUOTES, Habits
 from mx2onnx.text.sentences import split_sentences
 from mx2onnx.text.unknown import UnknownTokens
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, argument
 from mx2onnx.source.vocab import Vocab
 
 OTHER = "other"  # A language that Moses has no rules for. It then takes general ones.
@@ -41,14 +41,14 @@ def moses_code(given: str) -> str | None:
     return name if name in (OTHER, *_WITHOUT_ABBREVIATIONS) else known.get(name)
 
 
-def given_language(given: str | None, argument: str) -> str | None:
+def given_language(given: str | None, name: str) -> str | None:
     """Moses itself takes any text for a language, and tokenises by general rules."""
     if given is None:
         return None
     if (code := moses_code(given)) is None:
         raise InputError(
-            f"`{argument}=` must be the code of a language that Moses knows, such as fr, not "
-            f"{given!r}. For a language that it has no rules for, give `{argument}={OTHER!r}`."
+            f"{argument(name)} must be the code of a language that Moses knows, such as fr, not "
+            f"{given!r}. For a language that it has no rules for, give {argument(name, OTHER)}."
         )
     return code
 

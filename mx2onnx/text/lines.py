@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
-from mx2onnx.errors import InputError, plural
-from mx2onnx.source.files import open_text
+from mx2onnx.errors import InputError, argument, plural
+from mx2onnx.files.reading import open_text
 
 MAX_LINE = 1_000_000
 _PAUSE_SECONDS = 0.01  # A writer that is silent for so long may be waiting for its answers.
@@ -22,7 +22,7 @@ _Line = TypeVar("_Line")
 def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
     """The lines of a file or of standard input, without their ends. Only LF and CR end one."""
     name = path or "standard input"
-    advice = "Name its encoding with `encoding=`, such as cp1252 or utf-16-le."
+    advice = f"Name its encoding with {argument('encoding')}, such as cp1252 or utf-16-le."
     try:
         codecs.lookup(encoding or "utf-8")
         with _opened(path, encoding) as text:
@@ -38,7 +38,9 @@ def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
                     )
                 yield line.removesuffix("\n")
     except LookupError:
-        raise InputError(f"`encoding={encoding!r}` is unknown. Try cp1252 or utf-16-le.") from None
+        raise InputError(
+            f"{argument('encoding', encoding)} is unknown. Try cp1252 or utf-16-le."
+        ) from None
     except UnicodeError as error:
         raise InputError(f"{name} is not {encoding or 'UTF-8'} text: {error}. {advice}") from None
     except OSError as error:

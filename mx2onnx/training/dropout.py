@@ -10,10 +10,10 @@ import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.autodiff.rules.common import product, reshaped
-from mx2onnx.autodiff.tape import Tape
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, argument
 from mx2onnx.graph.value import Value
+from mx2onnx.training.autodiff.rules.common import product, reshaped
+from mx2onnx.training.autodiff.tape import Tape
 
 _ROWS, _WIDTH = 4096, 128
 _PRIME = 2**30 - 35  # The square of a sum of two numbers below it fits int64.
@@ -63,5 +63,7 @@ def _own_rate(node: ir.Node) -> float:
     if ratio is None:
         return 0.5
     if ratio.const_value is None:
-        raise InputError(f"{node.name} computes its dropout rate. Give one with `dropout=`.")
+        raise InputError(
+            f"{node.name} computes its dropout rate. Give one with {argument('dropout')}."
+        )
     return float(ratio.const_value.numpy().item())

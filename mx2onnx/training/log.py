@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mx2onnx.errors import InputError
-from mx2onnx.staging import staged
+from mx2onnx.files.staging import staged
 from mx2onnx.training.step import Measured
 
 Record = dict[str, float]

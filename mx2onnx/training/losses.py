@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from mx2onnx.autodiff.rules.common import gated, made_by, product
-from mx2onnx.autodiff.tape import Tape, by_name
 from mx2onnx.errors import InputError
 from mx2onnx.graph.value import Value
+from mx2onnx.training.autodiff.rules.common import gated, made_by, product
+from mx2onnx.training.autodiff.tape import Tape, by_name
 
 _ONLY_RESHAPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mx2onnx.errors import InputError
-from mx2onnx.paths import user_path
+from mx2onnx.errors import InputError, argument
+from mx2onnx.files.paths import user_path
 from mx2onnx.runtime.backend import require_choice
 from mx2onnx.training.optimizers import SGD, Adam, AdamW, Optimizer
 
@@ -69,9 +69,9 @@ class Recipe:
         require_choice("optimizer", self.optimizer, tuple(_OPTIMIZERS))
         for name in _COUNTS:
             if (count := getattr(self, name)) is not None and count < 1:
-                raise InputError(f"`{name}=` must be at least 1, not {count}.")
+                raise InputError(f"{argument(name)} must be at least 1, not {count}.")
         if self.momentum is not None and self.optimizer != "sgd":
-            raise InputError("`momentum=` is for `optimizer='sgd'`.")
+            raise InputError(f"{argument('momentum')} is for {argument('optimizer', 'sgd')}.")
 
     def make_optimizer(self, default_lr: float) -> Optimizer:
         """`default_lr` is the task's, for Adam. SGD has its own."""

@@ -15,16 +15,16 @@ import numpy as np
 
 from mx2onnx.bundle import CHECKPOINT, LOG, Bundle, PathArg
 from mx2onnx.errors import InputError, argument, first_few, listing, plural, warn
-from mx2onnx.paths import user_path
-from mx2onnx.staging import locked
+from mx2onnx.files.paths import user_path
+from mx2onnx.files.staging import locked
 from mx2onnx.text.lines import read_lines
 from mx2onnx.training.log import Log, Record, summary
-from mx2onnx.training.recipe import Recipe
-from mx2onnx.training.result import (
+from mx2onnx.training.output_folder import (
     leaving_only_a_resumable_run,
     require_room_to_train,
     write_result,
 )
+from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.step import Measured
 from mx2onnx.training.tasks.base import Batch, Corpus, Task
 from mx2onnx.training.tasks.catalog import task_for
@@ -132,7 +132,9 @@ class Run:
             if saves:
                 # The last loss was that of the weights before their update.
                 if not math.isfinite(loss := trainer.eval_step(batch)):
-                    raise DivergedError(f"the loss is {loss} after step {step}. Lower `lr=`.")
+                    raise DivergedError(
+                        f"the loss is {loss} after step {step}. Lower {argument('lr')}."
+                    )
                 if self._validation:
                     yield self._validate()
                 trainer.save_checkpoint(self._checkpoint, self._course | {"steps": recipe.steps})
@@ -151,7 +153,7 @@ class Run:
         measured, rng = [], np.random.default_rng(0)
         for make in self._validation:
             if not math.isfinite(loss := self._trainer.eval_step(make(rng))):
-                raise DivergedError(f"the validation loss is {loss}. Lower `lr=`.")
+                raise DivergedError(f"the validation loss is {loss}. Lower {argument('lr')}.")
             measured.append(self._trainer.last)
         return {"step": self._trainer.step, **summary(measured, "valid_")}
 
@@ -173,11 +175,14 @@ class Run:
             changes.append(f"the bundle was converted again, and differs in {first_few(others)}")
         if changes:
             raise InputError(
-                f"cannot resume {self._output} with other settings{listing(changes)}"
-                "Repeat the first command with `resume=True`, or start again with `force=True`."
+                f"cannot resume {self._output} with other settings{listing(changes)}Repeat the "
+                f"first command with {argument('resume', True)}, or start again with "
+                f"{argument('force', True)}."
             )
         if self._trainer.step > self._recipe.steps:
-            raise InputError(f"{self._output} is at step {self._trainer.step}, beyond `steps=`.")
+            raise InputError(
+                f"{self._output} is at step {self._trainer.step}, beyond {argument('steps')}."
+            )
         self._tell_new_schedule(saved.get("steps"))
 
     def _tell_new_schedule(self, steps: int | None) -> None:

@@ -8,11 +8,11 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.autodiff.split import tensor_specs
 from mx2onnx.errors import InputError
 from mx2onnx.graph.value import Value
 from mx2onnx.runtime.backend import load_onnxruntime, open_graph, runtime_errors
 from mx2onnx.runtime.feeds import fit_inputs
+from mx2onnx.training.autodiff.split import tensor_specs
 from mx2onnx.training.buffers import in_place
 from mx2onnx.training.losses import Objective
 from mx2onnx.training.tape import TrainingTape

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from mx2onnx.autodiff.rules.common import known, made_by
-from mx2onnx.autodiff.tape import Tape
 from mx2onnx.graph.value import Value
+from mx2onnx.training.autodiff.rules.common import known, made_by
+from mx2onnx.training.autodiff.tape import Tape
 from mx2onnx.training.dropout import Masks
 
 _LOWEST_SCORE = -1e30  # Finite, so that it can be multiplied by 0.

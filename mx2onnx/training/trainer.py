@@ -12,16 +12,16 @@ import onnx_ir as ir
 from pydantic import JsonValue
 
 from mx2onnx.arrays import Array
-from mx2onnx.autodiff.loading import ModelArg, load_model
-from mx2onnx.autodiff.selection import trained_gradients
 from mx2onnx.bundle import CHECKPOINT, PathArg
-from mx2onnx.errors import InputError, warn
+from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.errors import InputError, argument, warn
+from mx2onnx.files.paths import user_path
 from mx2onnx.graph.builder import Builder
+from mx2onnx.graph.model_file import write_model
 from mx2onnx.graph.value import Value
-from mx2onnx.outputs import require_harmless
-from mx2onnx.packing import write_model
-from mx2onnx.paths import user_path
 from mx2onnx.runtime.backend import thread_limit
+from mx2onnx.training.autodiff.loading import ModelArg, load_model
+from mx2onnx.training.autodiff.selection import trained_gradients
 from mx2onnx.training.buffers import Buffers, Sweep, Values
 from mx2onnx.training.checkpoint import Progress, read_checkpoint, write_checkpoint
 from mx2onnx.training.dropout import Masks, batch_key
@@ -57,9 +57,9 @@ class Trainer:
         threads: int | None = None,
     ) -> None:
         if dropout is not None and not 0 <= dropout < 1:
-            raise InputError(f"`dropout=` must be from 0 to below 1, not {dropout}.")
+            raise InputError(f"{argument('dropout')} must be from 0 to below 1, not {dropout}.")
         if seed < 0:
-            raise InputError(f"`seed=` must be at least 0, not {seed}.")
+            raise InputError(f"{argument('seed')} must be at least 0, not {seed}.")
         self.last = Measured(math.nan, math.nan, 0)  # Of the last batch, trained on or evaluated.
         self._model, self._loss, self._optimizer = load_model(model), loss, optimizer
         self._read = [user_path(model)] if isinstance(model, str | PathLike) else []

@@ -1,8 +1,8 @@
 """The two ways of decoding, and which one runs by default."""
 
 from mx2onnx.runtime.backend import thread_limit
-from mx2onnx.runtime.layouts import Layouts, for_little_work
 from mx2onnx.runtime.plans import Plan, PlanStore
+from mx2onnx.runtime.thread_layouts import Layouts, for_little_work
 from mx2onnx.runtime.variants import PORTABLE, require_precision
 from mx2onnx.translation.in_place import InPlaceEngine
 from mx2onnx.translation.model import TranslationModel

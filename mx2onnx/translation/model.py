@@ -10,43 +10,23 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.errors import InputError
-from mx2onnx.families.catalog import family_of
+from mx2onnx.bundle.family import load_family
+from mx2onnx.errors import InputError, argument
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.codec import Codec, PretokenizedCodec, split_to_fit
-from mx2onnx.text.stored import moses_codecs, stored_codes
+from mx2onnx.text.settings import moses_codecs, stored_codes
 from mx2onnx.text.tokens import TokenCodec, split_evenly
+from mx2onnx.translation.cache import Cache
 from mx2onnx.translation.rules import SearchRules
 
 if TYPE_CHECKING:
-    from mx2onnx.translation.graphs.network import Network
+    from mx2onnx.translation.network import Network
 
 TRANSLATOR = "translator"  # Both at work; a name in reports and tuning results.
-ROLES = ("key", "value")
 BLOCK = 64  # The fused decoder looks at its logits in blocks of so many.
 
 # Ids. With source factors, each token has several: the word's, then theirs.
 Source: TypeAlias = Sequence[int] | Sequence[Sequence[int]]
-
-
-class Cache(NamedTuple):
-    """The keys and values that the decoder keeps."""
-
-    layers: int
-    heads: int
-    width: int
-    recurrent: bool = False  # Whether each layer keeps one state of the past instead.
-
-    def names(self, kind: str) -> list[str]:
-        """`kind` is "memory", "past" or "present"."""
-        roles = ("state",) if self.recurrent and kind != "memory" else ROLES
-        return [f"{kind}_{role}.{index}" for index in range(self.layers) for role in roles]
-
-    def shape(self, rows: str, length: str) -> list[int | str]:
-        return [rows, self.heads, length, self.width // self.heads]
-
-    def past_shape(self, rows: str, length: str) -> list[int | str]:
-        return [rows, self.width] if self.recurrent else self.shape(rows, length)
 
 
 class Columns(NamedTuple):
@@ -81,7 +61,8 @@ class TranslationModel:
 
     @staticmethod
     def of(bundle: Bundle) -> "TranslationModel":
-        if (model := family_of(bundle).translation_model(bundle)) is None:
+        model: TranslationModel | None = load_family(bundle).translation_model(bundle)
+        if model is None:
             raise InputError(
                 f"{bundle.folder} is not a translation model. Use `run` on it instead."
             )
@@ -102,12 +83,16 @@ class TranslationModel:
         """A language or BPE codes that are not given are the bundle's."""
         bundle, source, target = self.bundle, self.source_vocab, self.target_vocab
         if bpe and pretokenized:
-            raise InputError("`pretokenized=True` text is not segmented again. Leave out `bpe=`.")
+            raise InputError(
+                f"{argument('pretokenized', True)} text is not segmented again. Leave out "
+                f"{argument('bpe')}."
+            )
         if self.takes_tokens:
             if src_lang or tgt_lang:
                 raise InputError(
-                    f"`src_lang=` and `tgt_lang=` are for a tokeniser, and {bundle.folder} has "
-                    "none. Tokenise the text as for training, and leave them out."
+                    f"{argument('src_lang')} and {argument('tgt_lang')} are for a tokeniser, and "
+                    f"{bundle.folder} has none. Tokenise the text as for training, and leave them "
+                    "out."
                 )
             codes = None if pretokenized else bpe or stored_codes(bundle)
             return TokenCodec(source, self.factor_vocabs, codes), TokenCodec(target, (), codes)

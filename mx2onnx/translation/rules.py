@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, argument
 
 MAX_BEAM = 1024
 _NEARLY_ZERO = 1e-30
@@ -37,13 +37,17 @@ class SearchOptions:
     def __post_init__(self) -> None:
         for name, least in {"beam": 1, "max_length": 1, "n_best": 1, "no_repeat_ngram": 0}.items():
             if (value := getattr(self, name)) < least:
-                raise InputError(f"`{name}=` must be at least {least}, not {value}.")
+                raise InputError(f"{argument(name)} must be at least {least}, not {value}.")
         if self.beam > MAX_BEAM:
-            raise InputError(f"`beam={self.beam}` is over the limit of {MAX_BEAM:,}. 4 is usual.")
+            raise InputError(
+                f"{argument('beam', self.beam)} is over the limit of {MAX_BEAM:,}. 4 is usual."
+            )
         if not 0 <= self.min_length <= self.max_length:
             raise InputError(f"min_length must be from 0 to max_length, not {self.min_length}.")
         if not abs(self.alpha) <= 10:
-            raise InputError(f"`alpha=` must be from -10 to 10, not {self.alpha}. 0.6 is usual.")
+            raise InputError(
+                f"{argument('alpha')} must be from -10 to 10, not {self.alpha}. 0.6 is usual."
+            )
 
     @classmethod
     def given(cls, **values: Any) -> Self:
@@ -100,8 +104,8 @@ class SearchRules:
         alpha = self.alpha if isinstance(options.alpha, _UsualFloat) else options.alpha
         if options.n_best > beam:
             raise InputError(
-                f"`n_best={options.n_best}` is more than the beam of {beam} holds. "
-                f"Ask for fewer, or add `beam={options.n_best}`."
+                f"{argument('n_best', options.n_best)} is more than the beam of {beam} holds. "
+                f"Ask for fewer, or add {argument('beam', options.n_best)}."
             )
         return dataclasses.replace(options, beam=beam, alpha=alpha)
 

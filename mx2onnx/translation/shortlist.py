@@ -10,7 +10,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError, first_few, plural, warn
-from mx2onnx.source.files import open_text, read_bytes, read_whole, wrong_kind
+from mx2onnx.files.reading import open_text, read_bytes, read_whole, wrong_kind
 from mx2onnx.source.vocab import Vocab
 
 _EXPECTED = "a shortlist"

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mx2onnx.bundle import Bundle, PathArg
-from mx2onnx.errors import InputError, warn
-from mx2onnx.paths import user_path
+from mx2onnx.bundle.verdict import open_unless_failed
+from mx2onnx.errors import InputError, argument, warn
+from mx2onnx.files.paths import user_path
 from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.text.codec import line_tokens
 from mx2onnx.text.lines import as_they_arrive, in_pairs
@@ -27,7 +28,6 @@ from mx2onnx.translation.rules import Hypothesis, SearchOptions
 from mx2onnx.translation.scoring import MAX_TARGET, Score, forced_log_probs
 from mx2onnx.translation.search import Engine
 from mx2onnx.translation.shortlist import read_shortlist
-from mx2onnx.verdict import open_unless_failed
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class Translator:
         if isinstance(lines, str):
             raise InputError("give a list of lines, not one string: translate([text]).")
         if window < 1:
-            raise InputError(f"`window=` must be at least 1, not {window}.")
+            raise InputError(f"{argument('window')} must be at least 1, not {window}.")
         numbered = enumerate(_with_prefixes(lines, prefixes, ""), 1)
         chunks = iter(lambda: list(itertools.islice(numbered, window)), [])
         return self._stream(
@@ -335,7 +335,7 @@ class Translator:
         if parts and len(ids) > (most := rules.steps(options, len(parts[0])) - rules.forces_eos):
             raise InputError(
                 f"the prefix of {label} has {len(ids):,} tokens, and its translation may have "
-                f"only {most:,}. Raise `max_length=`."
+                f"only {most:,}. Raise {argument('max_length')}."
             )
         return list(map(int, ids))
 
@@ -373,7 +373,7 @@ class Translator:
 
     def _layout(self, work: int, batch_size: int | None) -> tuple[Engine, Plan]:
         if batch_size is not None and batch_size < 1:
-            raise InputError(f"`batch_size=` must be at least 1, not {batch_size}.")
+            raise InputError(f"{argument('batch_size')} must be at least 1, not {batch_size}.")
         plan = self._layouts.plan_for(work)
         batches = {"batch_size": batch_size or plan.batch_size}
         return self._layouts.runner(plan), plan.model_copy(update=batches)

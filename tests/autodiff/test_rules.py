@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import mx2onnx
-from mx2onnx.autodiff.rules import RULES
 from mx2onnx.runtime.backend import open_graph
+from mx2onnx.training.autodiff.rules import RULES
 from tests.autodiff.cases import CASES, SIZES
 from tests.autodiff.graphs import parsed, whole_and_split
 

@@ -3,8 +3,8 @@ import onnx
 import pytest
 
 import mx2onnx
+from mx2onnx.commands.export import piece
 from mx2onnx.errors import InputError, UnsupportedError
-from mx2onnx.exporting import piece
 from tests.checkpoints import CNN_SHAPE, dense, save_seeded, small_cnn
 
 FIXED = ["data[2,3,8,8]"]

@@ -7,7 +7,7 @@ import pytest
 
 import mx2onnx
 from models.number_words import english, german
-from mx2onnx.exporting.translator_check import translate_batch
+from mx2onnx.commands.export.translator_check import translate_batch
 from mx2onnx.translation.graphs import search, standard
 from mx2onnx.translation.model import TranslationModel
 from tests.sockeyes import save_sockeye

@@ -8,8 +8,8 @@ import numpy as np
 
 import mx2onnx
 from mx2onnx.families.bert.checkpoint import Settings
-from mx2onnx.families.bert.wordpiece import made_up_vocab
-from mx2onnx.families.seeded import seeded_weight
+from mx2onnx.families.bert.vocabulary import made_up_vocab
+from mx2onnx.families.random_weights import seeded_weight
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
 
 # No two sizes are equal, so that swapped axes show.

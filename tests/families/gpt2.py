@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import mx2onnx
-from mx2onnx.families.seeded import seeded_weight
+from mx2onnx.families.random_weights import seeded_weight
 from mx2onnx.gluon.blocks import assign_weights
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
 

@@ -1,6 +1,6 @@
 """Small LSTM language models, built and saved by GluonNLP as its users do."""
 
-from mx2onnx.families.seeded import seeded_weight
+from mx2onnx.families.random_weights import seeded_weight
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
 
 VOCAB = 50

@@ -15,7 +15,7 @@ from mx2onnx.families.bert.logs import training_log
 from mx2onnx.families.bert.reference import BertReference
 from mx2onnx.families.bert.text_probe import text_probe
 from mx2onnx.families.bert.tokenizer import WordPiece
-from mx2onnx.families.bert.wordpiece import made_up_vocab
+from mx2onnx.families.bert.vocabulary import made_up_vocab
 from mx2onnx.families.bert.zoo import zoo_settings
 from mx2onnx.gluon.loader import load_gluonnlp
 from mx2onnx.source.vocab import Vocab

@@ -9,7 +9,7 @@ import pytest
 import mx2onnx
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError
-from mx2onnx.families.transformer.serving import stored_settings
+from mx2onnx.families.transformer.translation_model import stored_settings
 from mx2onnx.source.params import read_params, write_params
 from tests.transformers import UNEQUAL, save_transformer, tiny
 

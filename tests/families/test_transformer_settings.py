@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning
-from mx2onnx.families.transformer import evidence
+from mx2onnx.families.transformer import weight_evidence
 from mx2onnx.source.params import read_params, write_params
 from mx2onnx.source.training_log import read_runs
 from mx2onnx.source.vocab import Vocab, read_vocab
-from mx2onnx.text import recovery
+from mx2onnx.text import codes_from_vocab
 from mx2onnx.text.subwords import by_bpe_codes
 from tests.transformers import as_format_2, save_transformer, tiny, write_log
 
@@ -85,10 +85,18 @@ def test_embeddings_that_were_not_scaled_are_noticed(demo_model, tmp_path):
 
 
 def test_a_model_that_ignores_its_source_does_not_win_by_being_sure():
-    usual, other = evidence.Variant(True, True, True), evidence.Variant(True, True, False)
-    varied = evidence.Decoded([[n, n + 1] for n in range(9)], -2.0, [])
-    assert evidence._best({usual: varied, other: varied._replace(sureness=-1.0)}) == other
-    assert evidence._best({usual: varied, other: evidence.Decoded([[1, 2]] * 9, -0.1, [])}) == usual
+    usual, other = (
+        weight_evidence.Variant(True, True, True),
+        weight_evidence.Variant(True, True, False),
+    )
+    varied = weight_evidence.Decoded([[n, n + 1] for n in range(9)], -2.0, [])
+    assert weight_evidence._best({usual: varied, other: varied._replace(sureness=-1.0)}) == other
+    assert (
+        weight_evidence._best(
+            {usual: varied, other: weight_evidence.Decoded([[1, 2]] * 9, -0.1, [])}
+        )
+        == usual
+    )
 
 
 @pytest.mark.slow
@@ -203,7 +211,7 @@ def test_codes_are_recovered_from_the_vocabulary(shared, tmp_path):
 def test_recovered_codes_keep_every_token_whole(demo_model, order):
     pieces = order(read_vocab(demo_model / "model.vocab").pieces)
     vocab = Vocab.of(pieces, {})
-    segment = by_bpe_codes(recovery.recover_codes(vocab))
+    segment = by_bpe_codes(codes_from_vocab.recover_codes(vocab))
     assert vocab.is_by_frequency == (order is list)
     assert all(segment(piece) == (piece,) for piece in pieces if not piece.endswith("@@"))
 
@@ -216,4 +224,4 @@ def test_a_stored_bundle_recovers_its_codes_once(demo_copy, tmp_path, monkeypatc
     (demo_copy / "manifest.json").write_text(json.dumps(manifest))
     for _ in range(2):
         assert agreeing(demo_copy, ["Nineteen thousand and seven"], ["neunzehntausendsieben"])
-        monkeypatch.setattr(recovery, "recover_codes", None)
+        monkeypatch.setattr(codes_from_vocab, "recover_codes", None)

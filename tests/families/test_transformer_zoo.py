@@ -9,7 +9,7 @@ import pytest
 import mx2onnx
 from mx2onnx.errors import Mx2onnxWarning
 from mx2onnx.families.transformer import zoo
-from mx2onnx.source.files import file_hash
+from mx2onnx.files.reading import file_hash
 from tests.transformers import save_transformer, tiny
 
 

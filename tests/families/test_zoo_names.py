@@ -6,12 +6,12 @@ import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning
 from mx2onnx.bundle import Bundle
 from mx2onnx.families.bert import zoo as bert_zoo
-from mx2onnx.families.bert.wordpiece import made_up_vocab
+from mx2onnx.families.bert.vocabulary import made_up_vocab
 from mx2onnx.families.lstm.conversion import DATASET
 from mx2onnx.families.lstm.family import LstmFamily
+from mx2onnx.files.reading import file_hash
 from mx2onnx.gluon import zoo
 from mx2onnx.gluon.loader import load_gluonnlp
-from mx2onnx.source.files import file_hash
 from tests.families.berts import HEADS, VOCAB, save_small_bert
 from tests.families.lstms import save_small_lstm
 from tests.families.test_transformer_zoo import zipped

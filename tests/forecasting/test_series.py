@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mx2onnx import InputError, Mx2onnxWarning
-from mx2onnx.forecasting.recipe import Feature, Recipe
+from mx2onnx.runtime.forecasting.recipe import Feature, Recipe
 
 pd = pytest.importorskip("pandas", reason="needs GluonTS: run `make setup`")
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -20,8 +20,8 @@ NAN = np.nan
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
-    from mx2onnx.forecasting.series import Spelling, read_series
-    from mx2onnx.forecasting.table import from_frame, read_table
+    from mx2onnx.runtime.forecasting.series import Spelling, read_series
+    from mx2onnx.runtime.forecasting.table import from_frame, read_table
 
     path = tmp_path_factory.mktemp("series") / "series.csv"
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mx2onnx.cli.flags_file import read_flags
+from mx2onnx.commands.migrate.advice import abridged, next_step
+from mx2onnx.commands.migrate.convert_one import Outcome
 from mx2onnx.errors import InputError
-from mx2onnx.migration.advice import abridged, next_step
-from mx2onnx.migration.attempt import Outcome
 
 TEXT = r"""# Translators
 'en de' --heads 8 --no-scaled   # as trained

@@ -11,8 +11,8 @@ import pytest
 
 import mx2onnx
 from mx2onnx.cli.flags_file import read_flags
+from mx2onnx.commands.migrate import convert_one, history, ledger, migrate
 from mx2onnx.gluon import child, loader
-from mx2onnx.migration import attempt, history, ledger, run
 
 RELEASED = Path(__file__).parents[1] / "data" / "migration-1"
 
@@ -24,7 +24,7 @@ def again(mx, tmp_path, monkeypatch):
     def in_process(tasks, limits, prepare=None):
         for name, task in tasks.items():
             worked.append(name)
-            yield name, run.Ending(list(task())[-1])
+            yield name, migrate.Ending(list(task())[-1])
 
     def again(folder="models", **keywords):
         worked.clear()
@@ -32,9 +32,9 @@ def again(mx, tmp_path, monkeypatch):
         return [entry.verdict for entry in again.migration.models], bool(worked)
 
     worked = []
-    monkeypatch.setattr(run, "run_each", in_process)
+    monkeypatch.setattr(migrate, "run_each", in_process)
     monkeypatch.setattr(child, "fork_ahead", lambda: None)
-    monkeypatch.setattr(attempt.gc, "set_threshold", lambda count: None)
+    monkeypatch.setattr(convert_one.gc, "set_threshold", lambda count: None)
     shutil.copytree(RELEASED / "models", tmp_path / "models")
     return again
 
@@ -77,7 +77,7 @@ def test_a_proof_stays_if_mxnet_has_stopped_working(again, tmp_path, monkeypatch
     again()
     before = bundles(tmp_path / "migrated")
     monkeypatch.setattr(loader, "available", lambda *packages: False)
-    monkeypatch.setattr(mx2onnx, "convert", None)
+    monkeypatch.setattr("mx2onnx.commands.convert.convert.convert", None)
     assert again(force=True)[0] == ["passed"] and bundles(tmp_path / "migrated") == before
 
 

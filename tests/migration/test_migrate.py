@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import mx2onnx
-from mx2onnx.migration import ledger, run
-from mx2onnx.source.files import file_hash
-from mx2onnx.staging import locked
+from mx2onnx.commands.migrate import ledger, migrate
+from mx2onnx.files.reading import file_hash
+from mx2onnx.files.staging import locked
 from tests.checkpoints import dense, save, save_seeded, weights_for
 
 MARKUP = "<img src=x onerror=alert(1)>\x1b[31m"
@@ -197,11 +197,11 @@ class TestWhatIsDoneAgain:
                 converted.append(name[0])
                 model, bundle, keywords = task.args
                 if name[0] in stops:
-                    yield name, run.Ending(None, stops[name[0]])
+                    yield name, migrate.Ending(None, stops[name[0]])
                 else:
                     keywords.pop("plugins", None)
                     mx2onnx.convert(model, bundle, force=True, **keywords)
-                    yield name, run.Ending(run.Outcome("passed", family="symbol"))
+                    yield name, migrate.Ending(migrate.Outcome("passed", family="symbol"))
 
         def again(**keywords):
             converted.clear()
@@ -210,7 +210,7 @@ class TestWhatIsDoneAgain:
 
         converted, stops = [], {}
         again.stops = stops
-        monkeypatch.setattr(run, "run_each", in_process)
+        monkeypatch.setattr(migrate, "run_each", in_process)
         small(mx, tmp_path / "tree/a", 100_000)  # Large enough for its hash to be kept.
         small(mx, tmp_path / "tree/b")
         assert again() == "ab"

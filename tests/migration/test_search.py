@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mx2onnx.commands.migrate.model_options import Choice, choose, parts_of_others
+from mx2onnx.commands.migrate.search import search
+from mx2onnx.commands.migrate.search_archive import search_archive
 from mx2onnx.errors import InputError
-from mx2onnx.migration.archived import search_archive
-from mx2onnx.migration.choices import Choice, choose, parts_of_others
-from mx2onnx.migration.search import search
+from mx2onnx.files.reading import PARAMS_MAGIC
 from mx2onnx.source import unpacking
-from mx2onnx.source.files import PARAMS_MAGIC
 
 GRAPH = b'{"nodes": [{"op": "null", "name": "data"}]}'
 WEIGHTS = PARAMS_MAGIC + bytes(8) + (2).to_bytes(8, "little")

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mx2onnx.migration.workers import Limits, run_each
+from mx2onnx.commands.migrate.workers import Limits, run_each
 from tests.migration import tasks
 
 AMPLE = Limits(1, 300, 8)
@@ -78,7 +78,7 @@ def test_no_worker_outlives_the_caller(tmp_path, how):
     record = tmp_path / "pids"
     program = (
         "import sys, functools, pathlib, signal\n"
-        "from mx2onnx.migration.workers import Limits, run_each\n"
+        "from mx2onnx.commands.migrate.workers import Limits, run_each\n"
         "from tests.migration import tasks\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "task = functools.partial(tasks.with_child, 'pass', pathlib.Path(sys.argv[1]))\n"

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import onnx_ir as ir
 
-from mx2onnx.autodiff.backward import backpropagate, is_float
-from mx2onnx.autodiff.rules.common import zeros_like
-from mx2onnx.autodiff.tape import Tape
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.symbols import to_ndarray
+from mx2onnx.training.autodiff.backward import backpropagate, is_float
+from mx2onnx.training.autodiff.rules.common import zeros_like
+from mx2onnx.training.autodiff.tape import Tape
 from tests.ops.harness import run_onnx, symbol_json
 
 

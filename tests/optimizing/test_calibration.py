@@ -9,11 +9,11 @@ import pytest
 
 from mx2onnx import InputError
 from mx2onnx.bundle import TensorSpec
-from mx2onnx.optimizing.calibration import quantize_calibrated
+from mx2onnx.commands.optimize.calibration import quantize_calibrated
+from mx2onnx.graph.passes.int8 import quantize_filters
+from mx2onnx.graph.passes.matching import constant
 from mx2onnx.runtime.backend import open_graph
 from mx2onnx.runtime.data import open_data
-from mx2onnx.transforms.int8 import quantize_filters
-from mx2onnx.transforms.matching import constant
 from tests.transforms.graphs import build, operators, run, weight
 
 ROWS = np.random.default_rng(0).standard_normal((24, 8, 10, 12), np.float32)

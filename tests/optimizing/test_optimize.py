@@ -11,10 +11,10 @@ import pytest
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning, Session
 from mx2onnx.bundle import Bundle
+from mx2onnx.graph.passes import attention
 from mx2onnx.parity.compare import compare
 from mx2onnx.parity.inputs.from_graph import generated_samples
 from mx2onnx.runtime.backend import open_graph
-from mx2onnx.transforms import attention
 from tests.families.berts import LAYERS, VOCAB, ragged_inputs, small_bert_bundle
 
 INPUTS = ragged_inputs((9, 0, 1, 6))
@@ -105,7 +105,7 @@ def test_a_ruinous_quantization_is_not_kept(bert, monkeypatch):
     def zeros(matrix):
         return np.zeros(matrix.shape, "i1"), np.ones(matrix.shape[1], "f4")
 
-    monkeypatch.setattr("mx2onnx.transforms.quantization.quantize_pairs", zeros)
+    monkeypatch.setattr("mx2onnx.graph.passes.quantization.quantize_pairs", zeros)
     assert not mx2onnx.optimize(bert, precision="int8").passed
     with pytest.raises(InputError, match="no int8 variant"):
         Session(bert, precision="int8")

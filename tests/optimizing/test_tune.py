@@ -8,9 +8,9 @@ import pytest
 import mx2onnx
 from mx2onnx import Session
 from mx2onnx.bundle import Bundle
+from mx2onnx.commands.tune import arrays
 from mx2onnx.parity.compare import compare
 from mx2onnx.runtime.plans import Plan, PlanStore
-from mx2onnx.tuning import arrays
 from tests.families.berts import ragged_inputs
 
 INPUTS = ragged_inputs((9, 0, 1, 6, 3, 9, 2, 5, 8, 7))

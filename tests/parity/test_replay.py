@@ -7,7 +7,7 @@ import pytest
 import mx2onnx
 from models.number_words import english, german, held_out
 from mx2onnx.gluon import loader
-from mx2onnx.parity import stored
+from mx2onnx.parity import stored_samples
 from tests.faults import FAULTS, edited
 
 
@@ -37,7 +37,7 @@ def test_replay_says_so(cli, elsewhere, tmp_path):
     report = json.loads((tmp_path / "report.json").read_text())
     assert (outcome.status, report["replayed"], len(report["pieces"])) == (0, True, 8)
     assert "stored outputs of MXNet 1.9.1, replayed" in outcome.out
-    assert (elsewhere / stored.FILE).stat().st_size < 5e6
+    assert (elsewhere / stored_samples.FILE).stat().st_size < 5e6
 
 
 @pytest.mark.parametrize(("piece", "fault"), FAULTS[:1] + FAULTS[-4:])
@@ -50,13 +50,13 @@ def test_replay_catches_a_fault(elsewhere, piece, fault):
 
 def test_large_output_is_kept_in_part():
     whole = np.arange(100_000.0).reshape(100, -1)
-    part = stored._unfold(whole.flat[stored._places(whole.size, 999)], whole.shape)
+    part = stored_samples._unfold(whole.flat[stored_samples._places(whole.size, 999)], whole.shape)
     assert (part.count(), part[0, 0], part[-1, -1]) == (999, 0, 99_999)
     assert (part == whole).all()
 
 
 def test_what_could_not_run_is_not_passed(cli, demo_copy, monkeypatch):
-    monkeypatch.setattr(stored, "_BUDGET_BYTES", 60_000)
+    monkeypatch.setattr(stored_samples, "_BUDGET_BYTES", 60_000)
     assert "small enough to store" in cli("verify", demo_copy).out
     outcome = cli("verify", demo_copy, "--replay")
     assert outcome.status == 2
@@ -71,7 +71,9 @@ def test_given_inputs_are_never_answered_by_a_replay(elsewhere):
 
 
 def test_damaged_samples(cli, elsewhere):
-    (elsewhere / stored.FILE).write_bytes((elsewhere / stored.FILE).read_bytes()[:-100])
+    (elsewhere / stored_samples.FILE).write_bytes(
+        (elsewhere / stored_samples.FILE).read_bytes()[:-100]
+    )
     outcome = cli("verify", elsewhere)
     assert outcome.status == 2
     assert "is damaged" in outcome.err
@@ -88,7 +90,7 @@ def test_expected_translations_expose_wrong_heads(cli, demo_model, tmp_path, old
 
 
 def test_expected_translations_need_no_mxnet(cli, elsewhere, old_system):
-    (elsewhere / stored.FILE).unlink()
+    (elsewhere / stored_samples.FILE).unlink()
     outcome = cli("verify", elsewhere, *old_system)
     assert outcome.status == 0
     assert "The pieces were not compared" in outcome.out

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import mx2onnx
-from mx2onnx import verdict
+from mx2onnx.bundle import verdict
 from mx2onnx.errors import InputError, Mx2onnxWarning
-from mx2onnx.source.files import file_hash
+from mx2onnx.files.reading import file_hash
 from tests.checkpoints import dense, save_seeded
 from tests.faults import becomes, edited
 

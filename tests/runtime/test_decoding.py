@@ -10,7 +10,7 @@ import pytest
 import mx2onnx
 from mx2onnx.errors import InputError, Mx2onnxWarning
 from mx2onnx.families.transformer.network import GluonTransformer
-from mx2onnx.families.transformer.serving import stored_settings
+from mx2onnx.families.transformer.translation_model import stored_settings
 from mx2onnx.gluon.blocks import load_weights
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
 from mx2onnx.runtime.plans import Plan, PlanStore

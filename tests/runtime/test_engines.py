@@ -7,10 +7,10 @@ import pytest
 import mx2onnx
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError
+from mx2onnx.graph.passes.int8 import quantize_pairs
 from mx2onnx.runtime import backend
 from mx2onnx.runtime.backend import thread_limit
 from mx2onnx.runtime.plans import Plan
-from mx2onnx.transforms.int8 import quantize_pairs
 from mx2onnx.translation.batches import padded_batches, search_all
 from mx2onnx.translation.in_place import InPlaceEngine
 from mx2onnx.translation.model import TranslationModel

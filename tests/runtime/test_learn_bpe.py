@@ -8,7 +8,7 @@ from subword_nmt.learn_bpe import learn_bpe as subword_nmt
 
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning, OutputExistsError
-from mx2onnx.cli.flags import as_flags
+from mx2onnx.errors import naming_flags_of
 from mx2onnx.families.transformer.files import text_files
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.vocab import Vocab
@@ -91,6 +91,9 @@ def test_text_that_contradicts_itself_warns(tmp_path):
 
 def test_a_vocabulary_without_counts_gets_the_command_as_advice():
     vocab = Vocab.of(["a", "a@@", "ab", "b"], {})
-    with pytest.warns(Mx2onnxWarning, match="alphabetical order") as caught:
+    with (
+        naming_flags_of("convert"),
+        pytest.warns(Mx2onnxWarning, match="alphabetical order") as caught,
+    ):
         assert text_files(vocab, vocab, None)["bpe"][1] == "#version: 0.2\na b</w>\n"
-    assert "`mx2onnx learn-bpe TEXT -o bpe.codes`" in as_flags(caught[0].message)
+    assert "`mx2onnx learn-bpe TEXT -o bpe.codes`" in str(caught[0].message)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mx2onnx
-from mx2onnx.parity.expected import compare_translations
+from mx2onnx.parity.expected_translations import compare_translations
 from mx2onnx.text.sentences import join_sentences, split_sentences
 
 NUMBERS = ["Twelve.", "Forty-two.", "Nine hundred!"]

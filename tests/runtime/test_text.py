@@ -7,8 +7,8 @@ import pytest
 from mx2onnx import Bundle, InputError
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.codec import MosesCodec, PretokenizedCodec, line_tokens, split_to_fit
-from mx2onnx.text.habits import Habits, other_tokeniser
-from mx2onnx.text.recovery import recover_codes
+from mx2onnx.text.codes_from_vocab import recover_codes
+from mx2onnx.text.conventions import Habits, other_tokeniser
 from mx2onnx.text.subwords import MAX_WORD
 from mx2onnx.translation.model import TranslationModel
 

@@ -9,7 +9,7 @@ from models.number_words import english, german, held_out
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError, Mx2onnxWarning
 from mx2onnx.families.transformer.network import GluonTransformer
-from mx2onnx.families.transformer.serving import stored_settings
+from mx2onnx.families.transformer.translation_model import stored_settings
 from mx2onnx.gluon.blocks import load_weights
 from mx2onnx.runtime.plans import Plan, PlanStore
 

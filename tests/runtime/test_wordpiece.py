@@ -4,7 +4,7 @@ import pytest
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning
 from mx2onnx.families.bert.tokenizer import WordPiece
-from mx2onnx.families.bert.wordpiece import made_up_vocab
+from mx2onnx.families.bert.vocabulary import made_up_vocab
 from mx2onnx.gluon.loader import load_gluonnlp
 from mx2onnx.parity.compare import compare
 from mx2onnx.source.vocab import Vocab

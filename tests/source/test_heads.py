@@ -4,7 +4,7 @@ import pytest
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning
 from mx2onnx.bundle import Bundle
-from mx2onnx.settings import Claim
+from mx2onnx.bundle.settings import Claim
 from mx2onnx.source.heads import attentions_in, head_evidence, settle_heads, shown_heads
 from mx2onnx.source.params import read_params, write_params
 from tests.families.berts import save_small_bert

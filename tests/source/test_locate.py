@@ -3,7 +3,7 @@
 import pytest
 
 from mx2onnx import InputError
-from mx2onnx.source.files import PARAMS_MAGIC
+from mx2onnx.files.reading import PARAMS_MAGIC
 from mx2onnx.source.locate import locate
 
 PAIR = "a-symbol.json a-0003.params"

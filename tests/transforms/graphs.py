@@ -6,9 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.graph.builder import Builder
+from mx2onnx.graph.passes.pipeline import FUSING, transform
 from mx2onnx.parity.compare import compare
 from mx2onnx.runtime.backend import open_graph
-from mx2onnx.transforms.pipeline import FUSING, transform
 
 
 def weight(g, *shape):

@@ -1,6 +1,6 @@
 import pytest
 
-from mx2onnx.transforms.pipeline import FUSING, FUSING_RESIDUALS
+from mx2onnx.graph.passes.pipeline import FUSING, FUSING_RESIDUALS
 from tests.transforms.graphs import build, rewritten, weight
 
 X = ["batch", 6, 6]

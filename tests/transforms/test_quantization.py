@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mx2onnx.transforms.int8 import quantize_pairs
-from mx2onnx.transforms.matching import constant
-from mx2onnx.transforms.pipeline import FUSING, QUANTIZING, transform
+from mx2onnx.graph.passes.int8 import quantize_pairs
+from mx2onnx.graph.passes.matching import constant
+from mx2onnx.graph.passes.pipeline import FUSING, QUANTIZING, transform
 from tests.transforms.graphs import build, operators, random_inputs, run, weight
 
 X = ["batch", "seq", 64]

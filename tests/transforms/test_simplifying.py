@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mx2onnx.transforms.pipeline import FUSING, transform
+from mx2onnx.graph.passes.pipeline import FUSING, transform
 from tests.transforms.graphs import build, operators, rewritten, run, weight
 
 X = ["batch", "seq", 6]

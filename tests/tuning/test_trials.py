@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from mx2onnx.commands.tune import trials
 from mx2onnx.runtime.plans import Plan
-from mx2onnx.tuning import trials
 
 DEFAULT = Plan(variant="fused", threads=2)
 

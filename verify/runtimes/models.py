@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 import mx2onnx
-from mx2onnx.exporting.detectors import end_before_suppression
+from mx2onnx.commands.export.detectors import end_before_suppression
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.runtime.backend import open_graph, run_graph
 

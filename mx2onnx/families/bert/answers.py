@@ -8,11 +8,11 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Answers
 from mx2onnx.families.bert.checkpoint import MASKED_WORDS, MODEL, Settings
 from mx2onnx.families.bert.spans import Question, read_questions
 from mx2onnx.families.bert.tags import Sentence, read_sentences
 from mx2onnx.families.bert.tokenizer import WordPiece
+from mx2onnx.runtime.run_text import Answers
 from mx2onnx.runtime.session import Session
 
 _BATCH = 16

@@ -1,6 +1,8 @@
 """Converting BERT: from a checkpoint or a zoo name to a bundle."""
 
 from mx2onnx.arrays import Array
+from mx2onnx.bundle.settings import Claim, Setting
+from mx2onnx.errors import call
 from mx2onnx.families.base import Converted, Options
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.block_names import naming
@@ -8,11 +10,10 @@ from mx2onnx.families.bert.checkpoint import Settings, read_settings
 from mx2onnx.families.bert.logs import training_log
 from mx2onnx.families.bert.network import Network
 from mx2onnx.families.bert.pieces import signatures
-from mx2onnx.families.bert.stating import Sources, given_flags
-from mx2onnx.families.bert.wordpiece import is_wordpiece, lowercase_claim, made_up_vocab
-from mx2onnx.families.origin import checkpoint_origin, vocab_texts, zoo_origin
+from mx2onnx.families.bert.settle_settings import Sources, given_flags
+from mx2onnx.families.bert.vocabulary import is_wordpiece, lowercase_claim, made_up_vocab
+from mx2onnx.families.gluonnlp_files import checkpoint_origin, vocab_texts, zoo_origin
 from mx2onnx.families.traced import traced_graphs
-from mx2onnx.settings import Claim, Setting
 from mx2onnx.source.block_names import read_by_path
 from mx2onnx.source.heads import attentions_in, settle_heads
 from mx2onnx.source.locate import Checkpoint
@@ -71,7 +72,7 @@ def convert(model: Checkpoint | str, options: Options) -> Converted:
 def _heads(
     arrays: dict[str, Array], settings: Settings, name: str, zoo_name: str | None, *claims: Claim
 ) -> Setting:
-    advice = f"Or name its model in the zoo: `convert('bert_12_768_12', params={name!r})`."
+    advice = f"Or name its model in the zoo: {call('convert', 'bert_12_768_12', params=name)}."
     if zoo_name:
         named = zoo.zoo_settings(zoo_name, settings.vocab, {})
         advice = f"It has the width {settings.width}, not the {named.width} of {zoo_name}."

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Answers, Converted, Family, Options, Reference, TextProbe
+from mx2onnx.families.base import Converted, Family, Options
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.block_names import naming
 from mx2onnx.families.bert.checkpoint import FAMILY_NAME, Settings
+from mx2onnx.parity.reference import Reference, TextProbe
+from mx2onnx.runtime.run_text import Answers
 from mx2onnx.source.block_names import attribute_paths
 from mx2onnx.source.locate import Checkpoint
 

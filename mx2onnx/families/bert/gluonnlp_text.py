@@ -9,10 +9,10 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import TextAnswer
 from mx2onnx.families.bert.checkpoint import MASKED_WORDS, MODEL, Settings
 from mx2onnx.families.bert.text_settings import SCRIPT_STRIDE, text_settings
 from mx2onnx.gluon.loader import load_gluonnlp
+from mx2onnx.parity.reference import TextAnswer
 
 Run = Callable[[str, Mapping[str, Array]], Sequence[Array]]
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from mx2onnx.errors import InputError, plural
+from mx2onnx.errors import InputError, argument, plural
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.checkpoint import Settings
 from mx2onnx.families.bert.text_settings import SCRIPT_LENGTHS
@@ -25,8 +25,8 @@ def training_log(given: Path | None, params: Path | None, model: Settings) -> Tr
     if params is None or model.task not in _OWN_ARGUMENTS:
         if given:
             raise InputError(
-                "`log=` is for the weights of a classifier or of question answering. Give the "
-                "settings of other models as flags, such as `max_length=`."
+                f"{argument('log')} is for the weights of a classifier or of question answering. "
+                f"Give the settings of other models as flags, such as {argument('max_length')}."
             )
         return None
     shown: dict[str, Shown] = _model_and_dataset(model) | _length(model)

@@ -7,7 +7,6 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Sample, TextAnswer
 from mx2onnx.families.bert.block_names import naming
 from mx2onnx.families.bert.checkpoint import MODEL, Settings
 from mx2onnx.families.bert.gluonnlp_text import GluonReader
@@ -15,6 +14,7 @@ from mx2onnx.families.bert.network import Network
 from mx2onnx.families.bert.pieces import signatures
 from mx2onnx.families.bert.zoo import seeded_checkpoint
 from mx2onnx.families.traced import NetworkReference, give_weights
+from mx2onnx.parity.reference import Sample, TextAnswer
 
 Case = tuple[str, dict[str, Array]]
 

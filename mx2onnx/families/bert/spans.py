@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, plural, warn
+from mx2onnx.errors import InputError, argument, plural, warn
 from mx2onnx.families.bert.text_settings import TextSettings
 from mx2onnx.families.bert.tokenizer import Row, WordPiece
 from mx2onnx.families.bert.windows import Window, windows
@@ -49,8 +49,8 @@ class Question:
         if settings.squad_version is None:
             raise InputError(
                 f"line {self.line} has no answer if the model was trained on SQuAD 2, and has one "
-                "if on SQuAD 1. No training log told which. Convert it again with `log=` or "
-                "`squad_version=`."
+                "if on SQuAD 1. No training log told which. Convert it again with "
+                f"{argument('log')} or {argument('squad_version')}."
             )
         return null
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import Mx2onnxWarning
-from mx2onnx.families.base import TextAnswer, TextProbe
 from mx2onnx.families.bert.answers import answer_with, mask_logits
 from mx2onnx.families.bert.checkpoint import MASKED_WORDS, Settings
 from mx2onnx.families.bert.spans import read_questions
 from mx2onnx.families.bert.tags import read_sentences
 from mx2onnx.families.bert.tokenizer import WordPiece
+from mx2onnx.parity.reference import TextAnswer, TextProbe
 from mx2onnx.runtime.session import Session
 
 # A space follows each word, since a tag and an answer are given for whole words.

@@ -6,7 +6,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg
-from mx2onnx.errors import InputError, plural, warn
+from mx2onnx.errors import InputError, argument, plural, warn
 from mx2onnx.families.bert.checkpoint import FAMILY_NAME, Settings
 from mx2onnx.families.bert.text_settings import SCRIPT_LENGTHS, text_settings
 from mx2onnx.source.vocab import read_vocab
@@ -68,7 +68,8 @@ class WordPiece:
             raise InputError(
                 f"line {line} has {tokens:,} tokens, so its answer depends on the length at which "
                 "the model was fine-tuned, and no training log told that. Convert it again with "
-                f"`log=` or `max_length=`. The default of GluonNLP's script is {self.length}."
+                f"{argument('log')} or {argument('max_length')}. The default of GluonNLP's script "
+                f"is {self.length}."
             )
 
     def padded(self, rows: Sequence[Row]) -> dict[str, Array]:
@@ -108,7 +109,8 @@ def _wordpiece_settings(bundle: Bundle) -> Settings:
     if "vocab" not in bundle.manifest.files:
         raise InputError(
             f"{bundle.folder} has no vocabulary. If the model uses WordPiece, convert it again "
-            "with `vocab=`. Otherwise tokenise the text yourself, and run it on the ids."
+            f"with {argument('vocab')}. Otherwise tokenise the text yourself, and run it on the "
+            "ids."
         )
     if (settings := bundle.settings(Settings)).wordpiece is None:
         raise InputError(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mx2onnx.arrays import Array
 from mx2onnx.families.bert.checkpoint import Settings, default_epsilon
-from mx2onnx.families.seeded import seeded_weights
+from mx2onnx.families.random_weights import seeded_weights
 from mx2onnx.gluon.loader import load_gluonnlp
 
 

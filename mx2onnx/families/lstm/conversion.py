@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from mx2onnx.families.base import Converted, Options
+from mx2onnx.families.gluonnlp_files import checkpoint_origin, vocab_texts, zoo_origin
 from mx2onnx.families.lstm.checkpoint import Settings, naming, read_settings
 from mx2onnx.families.lstm.network import Network, signature
-from mx2onnx.families.origin import checkpoint_origin, vocab_texts, zoo_origin
-from mx2onnx.families.seeded import seeded_weights
+from mx2onnx.families.random_weights import seeded_weights
 from mx2onnx.families.traced import traced_graphs
 from mx2onnx.gluon.loader import load_gluonnlp
 from mx2onnx.source.block_names import read_by_path

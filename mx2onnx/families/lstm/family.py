@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Converted, Family, Options, Reference
+from mx2onnx.families.base import Converted, Family, Options
 from mx2onnx.families.lstm.checkpoint import Settings, naming
+from mx2onnx.parity.reference import Reference
 from mx2onnx.source.block_names import attribute_paths
 from mx2onnx.source.locate import Checkpoint
 

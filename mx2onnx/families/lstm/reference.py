@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.families.base import Sample
 from mx2onnx.families.lstm.checkpoint import Settings, naming
 from mx2onnx.families.lstm.network import Network, signature
-from mx2onnx.families.seeded import seeded_weights
+from mx2onnx.families.random_weights import seeded_weights
 from mx2onnx.families.traced import NetworkReference, give_weights
+from mx2onnx.parity.reference import Sample
 
 
 class LstmReference(NetworkReference):

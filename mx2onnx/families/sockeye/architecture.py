@@ -12,7 +12,7 @@ from mx2onnx.families.sockeye import weights
 from mx2onnx.families.sockeye.settings import Settings, Stack
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
-from mx2onnx.translation.graphs.network import Attention, Layers, Network
+from mx2onnx.translation.network import Attention, Layers, Network
 
 _ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
     "relu": lambda g, x: g.Relu(x),

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from mx2onnx.errors import InputError, UnsupportedError, listing
 from mx2onnx.families.sockeye.settings import Settings
-from mx2onnx.source.files import read_bytes, wrong_kind
+from mx2onnx.files.reading import read_bytes, wrong_kind
 
 _EXPECTED = "Sockeye's config"
 _MAX_BYTES = 2**18  # It has a few lines for each bucket of lengths, and so a few kilobytes.

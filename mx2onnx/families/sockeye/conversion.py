@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from mx2onnx.bundle import DECODER, ENCODER
+from mx2onnx.bundle.settings import Setting
 from mx2onnx.errors import warn
 from mx2onnx.families.base import Converted, Graph, Options
 from mx2onnx.families.sockeye import folder
 from mx2onnx.families.sockeye.architecture import Sockeye
 from mx2onnx.families.sockeye.config import read_config, read_version
 from mx2onnx.families.sockeye.pieces import piece_graphs
-from mx2onnx.families.sockeye.serving import vocab_sizes
 from mx2onnx.families.sockeye.settings import Settings
+from mx2onnx.families.sockeye.translation_model import vocab_sizes
 from mx2onnx.families.sockeye.weights import bundle_weights
-from mx2onnx.settings import Setting
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.params import read_params

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Converted, Family, Options, Reference, TextProbe
+from mx2onnx.families.base import Converted, Family, Options
 from mx2onnx.families.sockeye.folder import best_params, is_model
-from mx2onnx.families.sockeye.serving import stored_settings, translation_model
+from mx2onnx.families.sockeye.translation_model import stored_settings, translation_model
+from mx2onnx.parity.reference import Reference, TextProbe
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.params import read_params
 from mx2onnx.translation.model import TranslationModel
 
 if TYPE_CHECKING:
-    from mx2onnx.inspection import Description
+    from mx2onnx.families.description import Description
 
 
 class SockeyeFamily(Family):
@@ -30,7 +31,7 @@ class SockeyeFamily(Family):
         return [role for role in recorded if role != "bpe"]
 
     def describe(self, checkpoint: Checkpoint, options: Options) -> "Description":
-        from mx2onnx.inspection import Description
+        from mx2onnx.families.description import Description
 
         params = checkpoint.params or best_params(checkpoint.folder)
         return Description.of(replace(checkpoint, params=params), read_params(params))
@@ -50,7 +51,7 @@ class SockeyeFamily(Family):
         return translation_model(bundle)
 
     def text_probe(self, bundle: Bundle, device: str) -> TextProbe:
-        from mx2onnx.families.sockeye.raw_text import text_probe
+        from mx2onnx.families.sockeye.text_probe import text_probe
 
         return text_probe(bundle, device)
 

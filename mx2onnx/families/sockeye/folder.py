@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from mx2onnx.errors import InputError, first_few
-from mx2onnx.source.files import read_json, wrong_kind
+from mx2onnx.errors import InputError, argument, first_few
+from mx2onnx.files.reading import read_json, wrong_kind
 from mx2onnx.source.locate import files_in
 from mx2onnx.source.vocab import Vocab
 
@@ -41,7 +41,11 @@ def best_params(folder: Path) -> Path:
         f"is a link to {path.readlink()}, which is missing" if path.is_symlink() else "is missing"
     )
     others = [other.name for other in files_in(folder, "params.[0-9]*")]
-    choice = f", or choose a checkpoint with `params=`: {first_few(others[::-1])}" if others else ""
+    choice = (
+        f", or choose a checkpoint with {argument('params')}: {first_few(others[::-1])}"
+        if others
+        else ""
+    )
     raise InputError(f"{path} {cause}. Copy it from the folder that training wrote{choice}.")
 
 

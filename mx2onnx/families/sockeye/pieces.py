@@ -7,7 +7,7 @@ from mx2onnx.families.sockeye.settings import Embedding
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.control_flow import scan
-from mx2onnx.translation.graphs.network import Layers
+from mx2onnx.translation.network import Layers
 
 
 def piece_graphs(network: Sockeye) -> dict[str, ir.Model]:

@@ -9,12 +9,12 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER
 from mx2onnx.errors import InputError
-from mx2onnx.families.base import Reference, Sample, TextAnswer
-from mx2onnx.families.sockeye.original import load_original
-from mx2onnx.families.sockeye.raw_text import sockeye_answers
+from mx2onnx.families.sockeye.live import load_original
 from mx2onnx.families.sockeye.settings import Settings
+from mx2onnx.families.sockeye.text_probe import sockeye_answers
 from mx2onnx.families.sockeye.weights import bundle_weights
 from mx2onnx.parity.decoding import forced_sample
+from mx2onnx.parity.reference import Reference, Sample, TextAnswer
 from mx2onnx.translation.model import TRANSLATOR
 
 _LONGEST = 128  # Sockeye takes each step by itself. Its tables are compared whole in any case.

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, BaseModel, Field, StringConstraints, model_validator
 
-from mx2onnx.translation.model import Cache
+from mx2onnx.translation.cache import Cache
 from mx2onnx.translation.rules import SearchRules, StepLimit
 
 # None of these can change a translation by the default search. The sizes among them repeat others.

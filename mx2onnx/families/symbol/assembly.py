@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, UnsupportedError, listing, plural, warn
+from mx2onnx.errors import InputError, UnsupportedError, argument, listing, plural, warn
 from mx2onnx.families.base import Graph
 from mx2onnx.families.symbol.interface import Interface, culprit, find_interface
 from mx2onnx.families.symbol.restrictions import restrictions
@@ -77,8 +77,8 @@ def _require_complete(network: Network, interface: Interface) -> None:
         raise InputError(
             (cause if weights else f"{symbol} has weights, but no .params file lies beside it")
             + listing(problems, len(problems) if weights else 5)
-            + "Name the file that was saved along with the symbol with `params=`. "
-            "If one of these is an input, name it with `inputs=`."
+            + f"Name the file that was saved along with the symbol with {argument('params')}. "
+            f"If one of these is an input, name it with {argument('inputs')}."
         )
     if unknown := [spec.name for spec in interface.inputs if spec.dims is None]:
         raise InputError(
@@ -150,7 +150,7 @@ def _implied_sizes(
             spec = next(spec for spec in inputs if tied[0] in (spec.dims or ()))
             raise InputError(
                 f"the weights tell only what {' and '.join(tied)} come to together. "
-                f"Put a number in place of {tied[0]}: `inputs={[str(spec)]}`"
+                f"Put a number in place of {tied[0]}: {argument('inputs', [str(spec)])}"
             )
         if words := [word for word in restriction.words(free) if word not in told]:
             told.update(words)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mx2onnx.bundle.settings import Setting
 from mx2onnx.errors import first_few, plural, warn
 from mx2onnx.families.base import Converted, Options
 from mx2onnx.families.symbol.assembly import Network, assemble
@@ -13,7 +14,6 @@ from mx2onnx.families.symbol.outputs import cut, output_names
 from mx2onnx.families.symbol.settings import Settings
 from mx2onnx.families.symbol.training_heads import require_prediction, training_heads, without
 from mx2onnx.families.symbol.variables import check_names, read_variables
-from mx2onnx.settings import Setting
 from mx2onnx.source.input_specs import InputSpec, parse_inputs
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.matching import match_weights

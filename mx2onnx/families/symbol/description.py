@@ -3,10 +3,10 @@
 from collections import Counter
 
 from mx2onnx.families.base import Options
+from mx2onnx.families.description import Description, Input
 from mx2onnx.families.symbol.conversion import read_checkpoint
 from mx2onnx.families.symbol.interface import find_interface
 from mx2onnx.families.symbol.outputs import output_names
-from mx2onnx.inspection import Description, Input
 from mx2onnx.ops.translate import operator_nodes, untranslatable
 from mx2onnx.source.locate import Checkpoint
 

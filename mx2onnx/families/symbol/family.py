@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Converted, Family, Options, Reference
+from mx2onnx.families.base import Converted, Family, Options
 from mx2onnx.families.symbol.gluonts import is_predictor
 from mx2onnx.families.symbol.settings import Settings
+from mx2onnx.parity.reference import Reference
 from mx2onnx.source.locate import Checkpoint
 
 if TYPE_CHECKING:
-    from mx2onnx.inspection import Description
+    from mx2onnx.families.description import Description
     from mx2onnx.training.tasks.base import Task
 
 _PIXELS = ("mean", "std", "bgr", "size", "resize", "filter")

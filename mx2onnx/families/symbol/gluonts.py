@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from mx2onnx.bundle.settings import Setting
 from mx2onnx.errors import InputError, warn
 from mx2onnx.families.symbol.gluonts_fields import field_shapes
 from mx2onnx.families.symbol.gluonts_settings import forecast_settings
-from mx2onnx.settings import Setting
-from mx2onnx.source.files import read_json, wrong_kind
+from mx2onnx.files.reading import read_json, wrong_kind
 from mx2onnx.source.input_specs import InputSpec
 from mx2onnx.source.locate import Checkpoint
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from mx2onnx.forecasting.recipe import steps
+from mx2onnx.runtime.forecasting.recipe import steps
 
 # Until a splitter cuts it, a series has time as its last axis, which is left out here.
 Shape: TypeAlias = list[int | str]

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mx2onnx.forecasting.recipe import CATEGORIES, ForecastSettings, short_name
-from mx2onnx.settings import Setting
-from mx2onnx.source.files import wrong_kind
+from mx2onnx.bundle.settings import Setting
+from mx2onnx.files.reading import wrong_kind
+from mx2onnx.runtime.forecasting.recipe import CATEGORIES, ForecastSettings, short_name
 from mx2onnx.source.input_specs import InputSpec
 from mx2onnx.source.symbol import Symbol, read_symbol
 

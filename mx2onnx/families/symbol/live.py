@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import NoReferenceError, first_few
+from mx2onnx.errors import NoReferenceError, argument, first_few
 from mx2onnx.families.symbol.settings import Settings
+from mx2onnx.files.reading import read_json
 from mx2onnx.gluon.child import CrashError, Hosted
 from mx2onnx.gluon.runner import Runner, Shape
 from mx2onnx.ops.fragments import fragment
 from mx2onnx.ops.registry import inputs_read, is_one_of
 from mx2onnx.ops.translate import operator_nodes
-from mx2onnx.source.files import read_json
 from mx2onnx.source.symbol import Port, Symbol
 from mx2onnx.source.symbol_json import LABEL, symbol_json
 
@@ -112,7 +112,7 @@ class LiveCheckpoint:
         if lacking := self.call("lacking", self._whole, list(inputs)):
             raise NoReferenceError(
                 f"{self._origin} needs {first_few(lacking)}, which neither the bundle's "
-                "inputs nor the weights have. Name the original model with `source=`."
+                f"inputs nor the weights have. Name the original model with {argument('source')}."
             )
         if refusal := self.refusal({name: array.shape for name, array in inputs.items()}):
             raise NoReferenceError(f"MXNet cannot run {self._origin}: {refusal}")

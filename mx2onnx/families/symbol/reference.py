@@ -7,8 +7,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Piece
-from mx2onnx.errors import NoReferenceError
-from mx2onnx.families.base import Reference, Sample
+from mx2onnx.errors import NoReferenceError, argument
 from mx2onnx.families.symbol.live import LiveCheckpoint
 from mx2onnx.families.symbol.outputs import cut
 from mx2onnx.families.symbol.settings import Settings
@@ -19,6 +18,7 @@ from mx2onnx.ops.fragments import dependents, draws
 from mx2onnx.parity.inputs.sizes import Sizes, choose_sizes, shapes_at
 from mx2onnx.parity.inputs.uses import readers, uses_of
 from mx2onnx.parity.inputs.values import generate_inputs
+from mx2onnx.parity.reference import Reference, Sample
 from mx2onnx.source.symbol import read_symbol
 
 _RETRIES = 6
@@ -28,7 +28,7 @@ _RETRIES_AFTER_CRASHES = 1  # Each costs several starts of MXNet.
 class SymbolReference(Reference):
     def __init__(self, piece: Piece, settings: Settings, sources: Mapping[str, Path]) -> None:
         if "symbol" not in sources:
-            raise NoReferenceError("name the original symbol with `source=`.")
+            raise NoReferenceError(f"name the original symbol with {argument('source')}.")
         self._specs, self._examples = piece.inputs, settings.examples
         self.precision = settings.precision
         whole = read_symbol(sources["symbol"])
@@ -113,6 +113,6 @@ class SymbolReference(Reference):
             refusals.append("its smallest inputs are too large to generate")
             raise NoReferenceError(
                 f"MXNet runs the model at none of the sizes that were tried ({refusals[0]}). "
-                "Give arrays that it takes with `verify(inputs='X.npz')`."
+                f"Give arrays that it takes with {argument('inputs', 'X.npz', to='verify')}."
             )
         return found

@@ -128,7 +128,8 @@ class LanguageModel(Task):
             vocab = self._commonest(lines)
             warn(
                 "The bundle has no vocabulary, so one is made from the text, which suits only "
-                "training from scratch. For a trained model, give its own with `vocab=`."
+                "training from scratch. For a trained model, give its own with "
+                f"{argument('vocab')}."
             )
         if len(vocab) > self._classes:
             raise InputError(f"{path} has {len(vocab):,} tokens, but the model {self._classes:,}.")

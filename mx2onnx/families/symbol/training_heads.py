@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mx2onnx.errors import InputError, UnsupportedOperatorError, first_few, warn
+from mx2onnx.errors import Give, InputError, UnsupportedOperatorError, first_few, warn
 from mx2onnx.families.symbol.outputs import output_names
 from mx2onnx.ops.registry import REGISTRY, inputs_read
 from mx2onnx.ops.translate import untranslatable
@@ -39,11 +39,12 @@ def training_heads(symbol: Symbol, origin: str) -> list[int]:
     dropped = {place: needs[node] for place, (node, _) in enumerate(symbol.heads) if node in needs}
     operators = " and ".join(dict.fromkeys(node.op for node in dropped.values()))
     if len(dropped) == len(symbol.heads):
-        advice = _cut_before(list(dropped.values()), symbol)
+        remedy = _cut_before(list(dropped.values()), symbol)
         raise UnsupportedOperatorError(
             f"every output of {origin} needs {operators}, which is for training and has no "
-            f"translation. Stop at the prediction with {advice}.",
-            untranslatable(symbol),
+            f"translation. Stop at the prediction with {remedy}.",
+            remedy,
+            operators=untranslatable(symbol),
         )
     if dropped:
         names = output_names(symbol)
@@ -71,11 +72,13 @@ def require_prediction(symbol: Symbol, origin: str) -> None:
     layers = [node for node in nodes if node.op in _LAYERS]
     if layers:  # Without one it is no model, but a formula.
         names = [_spelled(node, symbol) for node in reversed(layers)]
+        remedy = Give("cut_at", names[:1])
         losses = [_spelled(node, symbol) for node, _ in symbol.heads]
         raise InputError(
             f"every output of {origin} is a loss, so it predicts nothing. Stop at the prediction, "
-            f"such as with `cut_at={names[:1]}`. Its layers, from the last: {first_few(names, 8)}. "
-            f"To keep the losses, cut at them: {', '.join(losses)}."
+            f"such as with {remedy}. Its layers, from the last: "
+            f"{first_few(names, 8)}. To keep the losses, cut at them: {', '.join(losses)}.",
+            remedy,
         )
 
 
@@ -89,8 +92,8 @@ def without(symbol: Symbol, dropped: Sequence[int]) -> Symbol:
     return replace(symbol, heads=[head for n, head in enumerate(symbol.heads) if n not in dropped])
 
 
-def _cut_before(losses: Sequence[Node], symbol: Symbol) -> str:
+def _cut_before(losses: Sequence[Node], symbol: Symbol) -> Give:
     names = {}
     for node, _ in (port for loss in losses for port in loss.inputs[_TRAINING[loss.op] :][:1]):
         names[node] = _spelled(node, symbol)
-    return f"`cut_at={list(names.values())}`"
+    return Give("cut_at", list(names.values()))

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from mx2onnx.arrays import DType
+from mx2onnx.arrays import DTYPES, DType
 from mx2onnx.ops.registry import inputs_read, is_one_of, parsed_attributes
 from mx2onnx.parity.inputs.uses import index_use, readers
-from mx2onnx.source.params import DTYPES
 from mx2onnx.source.symbol import Node, Symbol
 
 _HINTS = {str(flag): dtype for flag, dtype in enumerate(DTYPES)} | {d.name: d for d in DTYPES}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from mx2onnx.arrays import Array
 from mx2onnx.families.transformer.checkpoint import Settings, Stack
 from mx2onnx.graph.value import Value
-from mx2onnx.translation.graphs.network import Attention, Layers, Network
+from mx2onnx.translation.network import Attention, Layers, Network
 
 
 class Transformer(Network):

@@ -17,7 +17,7 @@ from mx2onnx.source.weights import (
     same,
     shape_problems,
 )
-from mx2onnx.translation.model import Cache
+from mx2onnx.translation.cache import Cache
 from mx2onnx.translation.rules import MAX_BEAM, SearchRules
 
 Beam: TypeAlias = Annotated[int, Field(ge=1, le=MAX_BEAM)]

@@ -7,15 +7,15 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER
 from mx2onnx.errors import warn
 from mx2onnx.families.base import Converted, Graph, Options
-from mx2onnx.families.origin import zoo_origin
+from mx2onnx.families.gluonnlp_files import zoo_origin
 from mx2onnx.families.traced import traced_graphs
 from mx2onnx.families.transformer import files, zoo
 from mx2onnx.families.transformer.architecture import Transformer
 from mx2onnx.families.transformer.block_names import read_weights
 from mx2onnx.families.transformer.checkpoint import Settings, read_settings
 from mx2onnx.families.transformer.network import GluonTransformer
-from mx2onnx.families.transformer.origins import Sources, training_log
 from mx2onnx.families.transformer.pieces import signatures
+from mx2onnx.families.transformer.settle_settings import Sources, training_log
 from mx2onnx.gluon import loader
 from mx2onnx.source.locate import PATTERNS, Checkpoint
 from mx2onnx.translation.graphs.portable import decoder_graph, encoder_graph

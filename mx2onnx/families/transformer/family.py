@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Converted, Family, Options, Reference, TextProbe
+from mx2onnx.families.base import Converted, Family, Options
 from mx2onnx.families.transformer import zoo
 from mx2onnx.families.transformer.block_names import naming
-from mx2onnx.families.transformer.serving import translation_model
+from mx2onnx.families.transformer.translation_model import translation_model
+from mx2onnx.parity.reference import Reference, TextProbe
 from mx2onnx.source.block_names import attribute_paths
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.translation.model import TranslationModel
@@ -58,7 +59,7 @@ class TransformerFamily(Family):
         return translation_model(bundle)
 
     def text_probe(self, bundle: Bundle, device: str) -> TextProbe | None:
-        from mx2onnx.families.transformer.raw_text import text_probe
+        from mx2onnx.families.transformer.text_probe import text_probe
 
         return text_probe(bundle, device)
 

@@ -4,26 +4,21 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from mx2onnx.errors import InputError, warn
+from mx2onnx.bundle.settings import Origin, Setting
+from mx2onnx.errors import InputError, argument, call, warn
 from mx2onnx.families.base import Options
 from mx2onnx.families.transformer import zoo
 from mx2onnx.families.transformer.checkpoint import Settings
-from mx2onnx.families.transformer.serving import require_fitting_vocabs
-from mx2onnx.settings import Origin, Setting
+from mx2onnx.families.transformer.translation_model import require_fitting_vocabs
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.locate import PATTERNS, files_in, only, vocab_files
 from mx2onnx.source.vocab import Vocab, read_vocab
-from mx2onnx.text.recovery import recover_codes
+from mx2onnx.text.codes_from_vocab import recover_codes
 from mx2onnx.text.subwords import MAX_WORD, by_bpe_codes
 
 _SOURCE_SIDE = re.compile(r"(?<![a-z])(src|source)(?![a-z])")
 _TARGET_SIDE = re.compile(r"(?<![a-z])(tgt|trg|target)(?![a-z])")
 _LEAST_WHOLE = 0.9
-_NO_COUNTS = (
-    "The vocabulary is in alphabetical order, so the BPE codes that it gives split rare words "
-    "less exactly. For exact ones, learn them from the segmented training text: "
-    "`learn_bpe('TEXT', output='bpe.codes')`. Then convert with `bpe='bpe.codes'`."
-)
 
 Texts = dict[str, tuple[str, str]]
 
@@ -32,9 +27,11 @@ def beside_weights(folder: Path, options: Options) -> Options:
     """Fill in the files that the user has not named."""
     vocab, tgt_vocab = (options.vocab, None) if options.vocab else _find_vocabs(folder)
     if vocab is None:
-        raise InputError(f"{folder} holds no vocabulary. Name the model's own with `vocab=`.")
+        raise InputError(
+            f"{folder} holds no vocabulary. Name the model's own with {argument('vocab')}."
+        )
     bpe = options.bpe or only(
-        files_in(folder, *PATTERNS["bpe"]), "BPE codes", "Choose with `bpe=`."
+        files_in(folder, *PATTERNS["bpe"]), "BPE codes", f"Choose with {argument('bpe')}."
     )
     return replace(options, vocab=vocab, tgt_vocab=options.tgt_vocab or tgt_vocab, bpe=bpe)
 
@@ -48,7 +45,8 @@ def read_vocabs(settings: Settings, options: Options) -> tuple[Vocab, Vocab]:
     if options.tgt_vocab is None and not settings.share_embed:
         raise InputError(
             f"the source and the target have their own embeddings, and {origin} is only one "
-            "vocabulary. Name the target's with `tgt_vocab=`, even if it is the same file."
+            f"vocabulary. Name the target's with {argument('tgt_vocab')}, even if it is the same "
+            "file."
         )
     return source, source if target == source else target
 
@@ -62,7 +60,12 @@ def text_files(source: Vocab, target: Vocab, bpe: Path | None) -> Texts:
     if codes := recover_codes(source):
         texts["bpe"] = ("bpe.codes", codes)
         if not source.is_by_frequency:
-            warn(_NO_COUNTS)
+            warn(
+                "The vocabulary is in alphabetical order, so the BPE codes that it gives split "
+                "rare words less exactly. For exact ones, learn them from the segmented training "
+                f"text: {call('learn_bpe', 'TEXT', output='bpe.codes')}. Then convert with "
+                f"{argument('bpe', 'bpe.codes')}."
+            )
     if target is not source and (codes := recover_codes(target)):
         texts["tgt_bpe"] = ("target.bpe.codes", codes)
     return texts
@@ -74,8 +77,9 @@ def codes_setting(texts: Texts, source: Vocab, file: Path | None, *, given: bool
         if (share := _share_kept_whole(texts["bpe"][1], source)) < _LEAST_WHOLE:
             detail = "CONTRADICTED by the vocabulary"
             warn(
-                f"{file} keeps only {share:.0%} of the vocabulary's words whole, so it seems to be "
-                "another model's. Name the right codes with `bpe=`, or convert without any."
+                f"{file} keeps only {share:.0%} of the vocabulary's words whole, so it seems to "
+                f"be another model's. Name the right codes with {argument('bpe')}, or convert "
+                "without any."
             )
         origin: Origin = "given" if given else "config"
         return Setting(name="bpe", value=file.name, origin=origin, detail=detail)
@@ -98,4 +102,6 @@ def _find_vocabs(folder: Path) -> tuple[Path | None, Path | None]:
     target = [path for path in found if _TARGET_SIDE.search(path.name.lower())]
     if len(found) == 2 and len(source) == len(target) == 1 and source != target:
         return source[0], target[0]
-    return only(found, "vocabularies", "Choose with `vocab=` and `tgt_vocab=`."), None
+    return only(
+        found, "vocabularies", f"Choose with {argument('vocab')} and {argument('tgt_vocab')}."
+    ), None

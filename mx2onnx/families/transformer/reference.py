@@ -8,16 +8,16 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER, Bundle
-from mx2onnx.families.base import Sample, TextAnswer
 from mx2onnx.families.traced import NetworkReference, give_weights
 from mx2onnx.families.transformer.block_names import naming
 from mx2onnx.families.transformer.checkpoint import Stack
 from mx2onnx.families.transformer.network import GluonTransformer
 from mx2onnx.families.transformer.pieces import signatures
-from mx2onnx.families.transformer.raw_text import gluonnlp_answers
-from mx2onnx.families.transformer.serving import stored_settings
+from mx2onnx.families.transformer.text_probe import gluonnlp_answers
+from mx2onnx.families.transformer.translation_model import stored_settings
 from mx2onnx.families.transformer.zoo import seeded_checkpoint
 from mx2onnx.parity.decoding import forced_sample
+from mx2onnx.parity.reference import Sample, TextAnswer
 from mx2onnx.translation.model import TRANSLATOR
 
 # The case that MXNet's own exporter is tested on.

@@ -10,14 +10,18 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER, Bundle
 from mx2onnx.errors import plural, warn
 from mx2onnx.families.transformer.architecture import Transformer
-from mx2onnx.families.transformer.serving import stored_network, stored_settings, translation_model
+from mx2onnx.families.transformer.translation_model import (
+    stored_network,
+    stored_settings,
+    translation_model,
+)
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.reader import read_weights
 from mx2onnx.graph.value import Value
 from mx2onnx.text.unknown import UnknownTokens
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.tasks.base import Batch, Corpus, Task, padded
-from mx2onnx.translation.graphs.network import Layers
+from mx2onnx.translation.network import Layers
 
 BATCH_TOKENS = 2048
 _GENERATED_LENGTH = 25

@@ -13,8 +13,8 @@ from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.runtime.backend import open_graph, run_graph
 from mx2onnx.source.vocab import Vocab
-from mx2onnx.translation.graphs.network import Layers, Network
 from mx2onnx.translation.graphs.portable import decoder_graph, encoder_graph
+from mx2onnx.translation.network import Layers, Network
 
 
 class Variant(NamedTuple):

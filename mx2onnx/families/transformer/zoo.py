@@ -4,7 +4,7 @@ import itertools
 import string
 
 from mx2onnx.arrays import Array
-from mx2onnx.families.seeded import made_up_words, seeded_weights
+from mx2onnx.families.random_weights import made_up_words, seeded_weights
 from mx2onnx.families.transformer.checkpoint import Settings, Stack
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.source.zoo import ZooFile

@@ -9,8 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import NoReferenceError
-from mx2onnx.families.base import Sample
+from mx2onnx.errors import NoReferenceError, argument
 from mx2onnx.gluon.internals import Internals
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.ops.fragments import dependents, draws, fragment, is_random
@@ -18,19 +17,19 @@ from mx2onnx.ops.registry import inputs_read, is_one_of, parsed_attributes
 from mx2onnx.ops.tails import plain_kernels
 from mx2onnx.ops.translate import operator_nodes
 from mx2onnx.parity.compare import Difference
-from mx2onnx.parity.layers import bodies
+from mx2onnx.parity.layers import subgraphs
+from mx2onnx.parity.layers.check_layer import LayerTrials, Outcome, Trial
 from mx2onnx.parity.layers.regions import Division, Layer, divide
 from mx2onnx.parity.layers.report import Cause, Coverage, LayerResult, LayersReport, Untested
-from mx2onnx.parity.layers.sides import Feeds, MxnetSide, OnnxSide, Tensors, Weight
-from mx2onnx.parity.layers.trials import LayerTrials, Outcome, Trial
-from mx2onnx.parity.shaking import is_draw
+from mx2onnx.parity.layers.run_layer import Feeds, MxnetSide, OnnxSide, Tensors, Weight
+from mx2onnx.parity.reference import Sample
+from mx2onnx.parity.sensitivity import is_draw
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.progress import track
 from mx2onnx.source.symbol import Node, Port
 
 _PLAIN_KERNEL_ERROR = 3e-7  # See ops/tails.py.
 _SIZED_BY_VALUES = "_contrib_boolean_mask _npx_nonzero _npi_unique"
-_ADVICE = "Real inputs would reach it: give them with `verify(inputs='X.npz')`"
 
 
 @dataclass
@@ -66,7 +65,7 @@ class LayerComparison:
 
     @property
     def has_while_loop(self) -> bool:
-        return any(map(bodies.is_while, operator_nodes(self._division.symbol)))
+        return any(map(subgraphs.is_while, operator_nodes(self._division.symbol)))
 
     def on(self, sample: Sample, *, is_real: bool = False) -> Walk:
         division = self._division
@@ -156,7 +155,9 @@ class LayerComparison:
             if shape is not None and not symbol.numpy_shapes and 0 in shape:
                 raise NoReferenceError("it leaves a size for its readers to settle")
             part, inputs = self._mxnet.part(ports, {p: tensors[p] for p in inputs_read(node)})
-            outputs = bodies.with_unwritten_rows_zeroed(part, lambda s: self._mxnet.run(s, inputs))
+            outputs = subgraphs.with_unwritten_rows_zeroed(
+                part, lambda s: self._mxnet.run(s, inputs)
+            )
         except NoReferenceError:  # Others need a sparse input, or one that they may write to.
             if division is not self._division or node in dependents(symbol, draws):
                 raise
@@ -214,7 +215,10 @@ class LayerComparison:
             cause = (
                 "gave no number" if outcomes == {Outcome.SILENT} else "was too sensitive to judge"
             )
-            self._reasons[layer.node] = f"it {cause} on any input that was tried. {_ADVICE}"
+            self._reasons[layer.node] = (
+                f"it {cause} on any input that was tried. Real inputs would reach it: give them "
+                f"with {argument('inputs', 'X.npz', to='verify')}"
+            )
         elif is_merged and (unseen := trials.unseen()):
             self._reasons[layer.node] = (
                 f"it could be tested only along with other nodes, which hide {unseen[0]}. "
@@ -248,7 +252,7 @@ class LayerComparison:
         for number, body in layer.bodies:
             tensors: Tensors = {}
             changing = []
-            sources = bodies.sources(layer.node, number)
+            sources = subgraphs.sources(layer.node, number)
             for variable, source in zip(body.symbol.variables(), sources, strict=True):
                 tensor = real[source.port]
                 if source.is_sequence:

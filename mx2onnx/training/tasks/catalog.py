@@ -1,15 +1,16 @@
 """Finding the task that trains a bundle."""
 
 from mx2onnx.bundle import Bundle
+from mx2onnx.bundle.family import load_family
 from mx2onnx.errors import InputError, argument
-from mx2onnx.families.catalog import family_of
 from mx2onnx.training.recipe import TASK_FIELDS, Recipe
 from mx2onnx.training.tasks.base import Task
 
 
 def task_for(bundle: Bundle, recipe: Recipe) -> Task:
     """An option that would be ignored is an error: the user expects something of it."""
-    if (kind := family_of(bundle).task()) is None:
+    kind: type[Task] | None = load_family(bundle).task()
+    if kind is None:
         raise InputError(
             f"`train` cannot train {bundle.folder}, which holds a model of the "
             f"{bundle.manifest.family} family. See docs/training.md for those that it can."

@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.bundle import DECODER, ENCODER
+from mx2onnx.graph.passes.int8 import quantize_pairs
 from mx2onnx.graph.reader import read_weights
-from mx2onnx.transforms.int8 import quantize_pairs
 from mx2onnx.translation.graphs import fused, portable
 from mx2onnx.translation.model import TranslationModel
 
@@ -22,7 +22,7 @@ def derive(model: TranslationModel, name: str) -> bytes:
     else:
         graph = portable.select_graph(model.cache._replace(recurrent=kind == "select_states"))
     if precision == "int8" and kind != "columns":
-        from mx2onnx.transforms.pipeline import QUANTIZING_PLAINLY, transform  # Slow to import.
+        from mx2onnx.graph.passes.pipeline import QUANTIZING_PLAINLY, transform  # Slow to import.
 
         graph = transform(graph, QUANTIZING_PLAINLY)[0]
     return ir.to_proto(graph).SerializeToString()

@@ -13,8 +13,9 @@ import onnx_ir as ir
 from mx2onnx.arrays import Array
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
-from mx2onnx.translation.graphs.network import MASKED, Layers, Network
-from mx2onnx.translation.model import BLOCK, ROLES
+from mx2onnx.translation.cache import ROLES
+from mx2onnx.translation.model import BLOCK
+from mx2onnx.translation.network import MASKED, Layers, Network
 
 
 class FusedLayers(Layers):

@@ -8,8 +8,8 @@ import onnx_ir as ir
 from mx2onnx.bundle import DECODER, ENCODER
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
-from mx2onnx.translation.graphs.network import Layers, Network
-from mx2onnx.translation.model import ROLES, Cache
+from mx2onnx.translation.cache import ROLES, Cache
+from mx2onnx.translation.network import Layers, Network
 
 
 def encoder_graph(network: Network, kind: type[Layers] = Layers) -> ir.Model:

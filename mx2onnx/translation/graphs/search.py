@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import DeduplicateHashedInitializersPass
 
 from mx2onnx.bundle import DECODER, ENCODER
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, argument
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.reader import read_weights
 from mx2onnx.graph.value import Value
@@ -37,7 +37,9 @@ def step_limits(model: TranslationModel, options: SearchOptions) -> list[int]:
     """By a source's length."""
     limits = [model.rules.steps(options, n) for n in range(model.longest_source + 1)]
     if max(limits) - model.rules.forces_eos > MAX_STEPS:
-        raise InputError(f"an exported translator takes a `max_length=` of at most {MAX_STEPS:,}.")
+        raise InputError(
+            f"an exported translator takes a {argument('max_length')} of at most {MAX_STEPS:,}."
+        )
     return limits
 
 

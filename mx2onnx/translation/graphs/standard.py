@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from mx2onnx.graph.builder import Builder
+from mx2onnx.graph.passes.int8 import quantize_pairs
 from mx2onnx.graph.value import Value
-from mx2onnx.transforms.int8 import quantize_pairs
-from mx2onnx.translation.graphs.network import Layers, Network
-from mx2onnx.translation.model import ROLES
+from mx2onnx.translation.cache import ROLES
+from mx2onnx.translation.network import Layers, Network
 
 
 class Grid:

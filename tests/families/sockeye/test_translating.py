@@ -8,13 +8,13 @@ import pytest
 
 import mx2onnx
 from mx2onnx.bundle import Bundle
+from mx2onnx.commands.tune import sentences, trials
 from mx2onnx.errors import InputError
 from mx2onnx.runtime.plans import Plan
 from mx2onnx.translation.batches import search_all
 from mx2onnx.translation.in_place import InPlaceEngine
 from mx2onnx.translation.model import TranslationModel
 from mx2onnx.translation.portable import PortableEngine
-from mx2onnx.tuning import sentences, trials
 from tests.sockeyes import save_sockeye
 
 pytestmark = pytest.mark.filterwarnings("ignore::mx2onnx.Mx2onnxWarning")

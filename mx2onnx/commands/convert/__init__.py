@@ -1,0 +1,1 @@
+"""`convert`: find a model, have its family translate it, and write the bundle."""

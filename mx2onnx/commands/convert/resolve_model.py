@@ -1,0 +1,128 @@
+"""From what the user names to a checkpoint on disk, or a family's zoo name."""
+
+import dataclasses
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mx2onnx.bundle.settings import Setting
+from mx2onnx.errors import InputError, argument
+from mx2onnx.families.base import Options
+from mx2onnx.families.catalog import family_taking, find_checkpoint, zoo_family
+from mx2onnx.files.paths import user_path
+from mx2onnx.gluon.save_block import input_names, is_block, run_examples, save_block
+from mx2onnx.gluon.user_block import build_user_block
+from mx2onnx.gluon.vision import build_zoo_model, in_a_zoo
+from mx2onnx.gluon.vision_recipes import block_recipe, class_names
+from mx2onnx.source.archives import Archives
+from mx2onnx.source.input_specs import parse_inputs
+from mx2onnx.source.locate import Checkpoint, names_symbol
+from mx2onnx.source.params import read_params
+from mx2onnx.source.recipes import Recipe
+
+MAX_CLASSES = 10_000_000
+
+
+class Found(NamedTuple):
+    source: Checkpoint | str
+    options: Options  # With the inputs filled in, and without what has been used up.
+    traced: bool = False  # Whether the checkpoint was made from a block, and does not last.
+    stated: tuple[Setting, ...] = ()
+    weights: tuple[Path, ...] = ()  # The file that such a block was loaded from.
+    recipe: Recipe | None = None  # Of the zoo that built it.
+    labels: tuple[str, ...] = ()  # The names that the block has for its classes.
+
+
+@contextmanager
+def found(model: Any, inputs: Any, options: Options, archives: Archives) -> Iterator[Found]:
+    names = list(inputs) if isinstance(inputs, Mapping) else []
+    items = list(inputs.values()) if names else inputs
+    items = tuple(items) if isinstance(items, list | tuple) else (items,)
+    texts = items if all(isinstance(item, str) for item in items) else ()
+    examples = () if texts else items
+    options = dataclasses.replace(options, inputs=texts)
+    if is_block(model):
+        if options.params is not None:
+            raise InputError(
+                "a live block brings its own weights. Load them into it, and drop params."
+            )
+        if examples:
+            options = dataclasses.replace(options, examples=run_examples(model, examples, names))
+        with _traced(model, options, examples) as checkpoint:
+            yield Found(checkpoint, options, traced=True, labels=class_names(model))
+    elif not isinstance(model, str | PathLike):
+        raise InputError(
+            f"the model must be a path, a zoo name or a HybridBlock, not {type(model).__name__}. "
+            "For a Symbol and its weights, use export_model."
+        )
+    elif examples:
+        raise InputError("arrays are inputs for a live block. For a file, give NAME:DTYPE[DIMS].")
+    elif isinstance(model, str) and zoo_family(model):
+        yield Found(model, options)
+    elif options.block is not None or _names_a_vision_model(model, options, archives):
+        with _built(model, options, archives) as built:
+            yield built
+    else:
+        yield Found(find_checkpoint(user_path(model), options.params, archives), options)
+
+
+def _names_a_vision_model(model: object, options: Options, archives: Archives) -> bool:
+    """Files go first: an export, or the folder of a training run, is named after its model."""
+    if not isinstance(model, str) or options.params is None:
+        return False
+    if not re.fullmatch(r"[A-Za-z][\w.]*", model) or model.endswith((".json", ".params")):
+        return False
+    if (path := Path(model)).is_file() or names_symbol(path):
+        return False
+    if not path.is_dir():
+        return True
+    taken = family_taking(find_checkpoint(path, options.params, archives))
+    return taken is None and in_a_zoo(model)
+
+
+@contextmanager
+def _built(model: Any, options: Options, archives: Archives) -> Iterator[Found]:
+    """Weights without a graph, in the block of the user's code or of a zoo."""
+    if options.classes is not None and not 1 <= options.classes <= MAX_CLASSES:
+        raise InputError(
+            f"{argument('classes')} must be from 1 to {MAX_CLASSES:,}, not {options.classes}."
+        )
+    inputs, recipe = options.inputs, None
+    if options.block is not None:
+        files = find_checkpoint(user_path(model), options.params, archives)
+        if (params := files.params) is None:
+            raise InputError(
+                f"{argument('block')} needs weights, and {model} has none. Name a .params file."
+            )
+        name, title = files.name, options.block
+        block = build_user_block(title, read_params(params), params.name, options.classes)
+    else:
+        assert options.params is not None
+        name, params = model, options.params
+        sides = [dim for spec in parse_inputs(inputs) for dim in (spec.dims or ())[2:]]
+        size = [side for side in sides if isinstance(side, int)]
+        size = size if size == sides else []
+        block, title = build_zoo_model(
+            name, read_params(params), params.name, options.classes, size
+        )
+        recipe = block_recipe(name, block)
+        if not inputs and (built_for := getattr(block, "_up_kwargs", None)):
+            inputs = [f"data[batch,3,{built_for['height']},{built_for['width']}]"]
+    options = dataclasses.replace(options, params=None, block=None, classes=None, inputs=inputs)
+    saved_from = Setting(name="block", value=title, origin="given", detail=f"for {params.name}")
+    with _traced(block, options) as checkpoint:
+        checkpoint = dataclasses.replace(checkpoint, name=name)
+        weights = (archives.original(params),)
+        yield Found(checkpoint, options, True, (saved_from,), weights, recipe, class_names(block))
+
+
+@contextmanager
+def _traced(block: Any, options: Options, examples: tuple[Any, ...] = ()) -> Iterator[Checkpoint]:
+    names = [spec.name for spec in options.examples or parse_inputs(options.inputs)]
+    # Windows cannot remove the weights while they are mapped.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        yield save_block(block, names or input_names(block), Path(scratch), examples)

@@ -1,0 +1,120 @@
+"""The next step for a model, in terms of the command."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mx2onnx.commands.migrate.convert_one import Outcome
+from mx2onnx.errors import Give
+
+_IN_THE_FILE = "in the file that you give to --flags, and run again"
+_STOPPED = {
+    "time": "Run again with a higher --time-limit.",
+    "memory": "Run again with a higher --memory-limit. If you gave none, fewer --jobs raise it.",
+    "crash": "If the system killed it for lack of memory, run again with fewer --jobs. Otherwise "
+    "give it alone to `mx2onnx convert`, with its flags, to see the whole error.",
+}
+# What a flag takes, unless that is a file.
+_VALUES = {
+    "activation": "NAME",
+    "block": "FILE.py:FUNCTION",
+    "classes": "N",
+    "cut_at": "NODE",
+    "dataset": "NAME",
+    "doc_stride": "N",
+    "epsilon": "NUMBER",
+    "filter": "NAME",
+    "heads": "N",
+    "inputs": "'NAME:DTYPE[DIMS]'",
+    "max_answer_length": "N",
+    "max_length": "N",
+    "max_query_length": "N",
+    "mean": "R,G,B",
+    "null_threshold": "NUMBER",
+    "opset": "N",
+    "resize": "MODE",
+    "size": "H,W",
+    "squad_version": "N",
+    "src_lang": "CODE",
+    "std": "R,G,B",
+    "tgt_lang": "CODE",
+    "token_dtype": "TYPE",
+}
+_SWITCHES = (
+    "bgr",
+    "lowercase",
+    "residual",
+    "scale_embed",
+    "scaled",
+    "split_hyphens",
+    "strip_accents",
+)
+
+
+def next_step(outcome: Outcome, name: str, bundle: Path | None, options: Mapping[str, Any]) -> str:
+    line = shlex.quote(name if name.isprintable() else _pattern(name))
+    if outcome.verdict == "passed":
+        check = "Check the assumptions against the original, since no comparison can."
+        return check if outcome.assumptions else "None: the bundle is ready to use."
+    if outcome.verdict == "failed":
+        return _after_failure(bundle, options, outcome.by_own_arrays)
+    if outcome.stopped:
+        return _STOPPED[outcome.stopped]
+    if outcome.verdict == "not proved":
+        return (
+            "Save real inputs and the old system's outputs for them. Name both on this model's "
+            f"line {_IN_THE_FILE}:\n{line} --inputs X.npz --outputs Y.npz"
+        )
+    remedies = [Give(**each) for each in outcome.remedies if each["to"] in (None, "convert")]
+    if not remedies:
+        return (
+            "Do what the reason says, and put any new model that comes of it in the folder. "
+            f"To leave this one out, put this line {_IN_THE_FILE}:\n{line} --skip"
+        )
+    if all(remedy.name in options and remedy.value is None for remedy in remedies):
+        return f"Correct this model's line as the reason says, {_IN_THE_FILE}."
+    step = f"Put what the reason asks for on this model's line {_IN_THE_FILE}"
+    if remedies[0].name == "block":
+        step += ". A zoo's name or a symbol's path goes in place of the flag"
+    elif outcome.missing_operators and Give("cut_at") in remedies:
+        step += ". This converts a part. For the whole, give --plugin FILE.py"
+    typed = " ".join(map(_typed, remedies))
+    if switches := [each.name for each in remedies if each.name in _SWITCHES]:
+        typed += f"  # or {' '.join(Give(name, False).flags()[0] for name in switches)}"
+    return f"{step}:\n{line} {typed}"
+
+
+def _typed(remedy: Give) -> str:
+    """With a word in capitals where the user has to fill in the value."""
+    flags = shlex.join(remedy.flags())
+    if remedy.value is not None or remedy.name in _SWITCHES:
+        return flags
+    return f"{flags} {_VALUES.get(remedy.name, 'FILE')}"
+
+
+def _after_failure(bundle: Path | None, options: Mapping[str, Any], by_own_arrays: bool) -> str:
+    checks = {k: v for k, v in options.get("verify", {}).items() if by_own_arrays or k == "rtol"}
+    words = ["mx2onnx", "verify", bundle]
+    for key, value in checks.items():
+        typed = ",".join(map(str, value)) if isinstance(value, list) else value
+        words += [f"--{key}"] * value if isinstance(value, bool) else [f"--{key}", typed]
+    words += [word for plugin in options.get("plugins", ()) for word in ("--plugin", plugin)]
+    if "outputs" in checks:
+        step = "Check that your outputs are those of your inputs. This shows the differences"
+    else:
+        step, words = "Find the node at fault", [*words, "--layers"]
+    return f"Do not use the bundle. {step}:\n{shlex.join(map(str, words))}"
+
+
+def abridged(reason: str, limit: int = 14) -> str:
+    """A long list loses its middle, since the advice comes last."""
+    lines = reason.split("\n")
+    if (extra := len(lines) - limit) > 1:
+        lines[limit - 4 : -4] = [f"  ... and {extra} more lines, which report.json has"]
+    return "\n".join(lines)
+
+
+def _pattern(name: str) -> str:
+    """What cannot be typed is left open."""
+    return "".join(each if each.isprintable() and each != "[" else "?" for each in name)

@@ -1,0 +1,126 @@
+"""Checking what a bundle uses beside its portable graphs: text files, and derived graphs."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+
+from mx2onnx.bundle import DECODER, Bundle, text_hash
+from mx2onnx.bundle.family import example_sizes
+from mx2onnx.errors import InputError
+from mx2onnx.files.reading import file_hash
+from mx2onnx.graph.digest import is_as_sealed, model_digest
+from mx2onnx.graph.reader import load_graph, unmap_weights
+from mx2onnx.parity.inputs.from_graph import generated_samples
+from mx2onnx.parity.report import PieceReport, Report
+from mx2onnx.parity.tolerance import Tolerance
+from mx2onnx.runtime.backend import PRECISIONS, run_graph
+from mx2onnx.runtime.derived import FOLDER
+from mx2onnx.runtime.variants import OptimizedGraphs, open_variant
+from mx2onnx.source.archives import Archives
+from mx2onnx.source.bpe import read_bpe_codes
+from mx2onnx.source.vocab import read_vocab
+from mx2onnx.translation.derived import stored_graphs
+from mx2onnx.translation.graphs.derive import derive
+from mx2onnx.translation.model import TranslationModel
+
+Finding = tuple[Path, str | None]
+ROWS = ("text files", "derived files")
+_REMAKE = f"Delete {FOLDER}/, which is made again, and run `optimize` again if you had."
+# How format version 1, which has no hashes, made each text file from its source.
+_REREAD: dict[str, Callable[[Path], str]] = {
+    "vocab": lambda path: read_vocab(path).to_json(),
+    "tgt_vocab": lambda path: read_vocab(path).to_json(),
+    "bpe": read_bpe_codes,
+}
+
+
+def check_files(bundle: Bundle) -> Report:
+    """A report with a row for each kind of file that is wrong."""
+    report = Report.of(bundle)
+    texts = list(_texts(bundle, report.notes))
+    # A translator cannot be built without its vocabularies.
+    derived = [] if any(problem for _, problem in texts) else [*_translators(bundle)]
+    kinds = zip(ROWS, (texts, [*derived, *_variants(bundle)]), strict=True)
+    for kind, findings in kinds:
+        names = [path.relative_to(bundle.folder).as_posix() for path, _ in findings]
+        report.files += names
+        if problems := [f"{n} {p}" for n, (_, p) in zip(names, findings, strict=True) if p]:
+            report.pieces.append(PieceReport(kind, names, problems=problems))
+    return report
+
+
+def _texts(bundle: Bundle, notes: list[str]) -> Iterator[Finding]:
+    for role, file in bundle.manifest.files.items():
+        path = bundle.path(file)
+        wanted = bundle.manifest.file_hashes.get(role) or _hash_from_source(bundle, role)
+        if wanted is None:
+            notes.append(f"{file} was not checked: its hash was not kept, nor is its source here.")
+        elif text_hash(path.read_text("utf-8-sig", "replace")) == wanted:
+            yield path, None
+        else:
+            yield path, "is not the text that was converted. Copy or convert the bundle again."
+
+
+def _hash_from_source(bundle: Bundle, role: str) -> str | None:
+    if (source := bundle.manifest.sources.get(role)) is None or role not in _REREAD:
+        return None
+    own = bundle.path(bundle.manifest.files[role])
+    try:
+        with Archives().in_use() as archives:
+            for path in (own, archives.file(bundle.folder / source.path)):
+                if path.is_file() and file_hash(path) == source.sha256:
+                    return text_hash(_REREAD[role](path))
+    except InputError:
+        pass
+    return None
+
+
+def _translators(bundle: Bundle) -> Iterator[Finding]:
+    """These are quick to derive again."""
+    if DECODER not in bundle.manifest.pieces:
+        return
+    model = TranslationModel.of(bundle)
+    for name, path in stored_graphs(model).items():
+        stored, fresh = path.read_bytes(), derive(model, name)
+        is_same = stored == fresh or _digest(stored, bundle) == _digest(fresh, bundle)
+        yield path, None if is_same else f"is not what the bundle's graphs give. {_REMAKE}"
+
+
+def _digest(graph: bytes, bundle: Bundle) -> str | None:
+    try:
+        model = ir.from_proto(onnx.load_from_string(graph))
+        ir.external_data.set_base_dir(model.graph, bundle.folder)
+        unmap_weights(model)
+        return model_digest(model)
+    except (DecodeError, ir.serde.SerdeError, OSError, ValueError):
+        return None
+
+
+def _variants(bundle: Bundle) -> Iterator[Finding]:
+    graphs = OptimizedGraphs(bundle)
+    for name, piece in bundle.manifest.pieces.items():
+        files = [(each, path) for each in PRECISIONS for path in graphs.files(name, each).values()]
+        if not files:
+            continue
+        portable = bundle.path(piece.file)
+        graph, session = load_graph(portable).graph, open_variant(portable)
+        samples = generated_samples(graph, piece.inputs, example_sizes(bundle), session)
+        names, expected = [s.name for s in piece.outputs], [s.known_outputs for s in samples]
+        del session
+        for precision, path in files:
+            try:
+                # Values would not show all damage, within int8's tolerance or behind an argmax.
+                is_intact = is_as_sealed(load_graph(path))
+                problem = "is not what `optimize` wrote" if is_intact is False else None
+                # `optimize` may have judged int8 on real inputs, which suit it better.
+                if samples and not problem and (precision != "int8" or is_intact is None):
+                    session = open_variant(path)
+                    results = [run_graph(session, sample.inputs) for sample in samples]
+                    found = Tolerance(precision).agreement(names, results, expected).problem
+                    problem = found and f"differs from {piece.file}: {found}"
+            except InputError as error:
+                problem = f"does not run: {str(error).splitlines()[0].rstrip('.')}"
+            yield path, problem and f"{problem}. {_REMAKE}"

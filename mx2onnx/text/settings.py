@@ -1,0 +1,109 @@
+"""How a bundle says that its raw text is read, on the source and on the target side."""
+
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from mx2onnx.bundle import Bundle, Languages
+from mx2onnx.errors import argument
+from mx2onnx.source.bpe import read_bpe_codes
+from mx2onnx.source.vocab import Vocab
+from mx2onnx.text.codec import MosesCodec
+from mx2onnx.text.codes_from_vocab import cached_codes
+from mx2onnx.text.conventions import Habits, other_tokeniser
+from mx2onnx.text.languages import OTHER, depends_on_language, given_language, shown_languages
+
+
+class _StoredHabits(BaseModel):
+    """Those of the source. Formats 1 and 2 have none."""
+
+    lowercase: bool | None = None
+    split_hyphens: bool | None = None
+    escape: bool | None = None
+    kept_quotes: str | None = None
+
+
+def stored_codes(bundle: Bundle, role: str = "bpe") -> Path | None:
+    file = bundle.manifest.files.get(role)
+    return bundle.path(file) if file else None
+
+
+def moses_codecs(
+    bundle: Bundle,
+    source: Vocab,
+    target: Vocab,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    bpe: Path | None = None,
+) -> tuple[MosesCodec, MosesCodec]:
+    """A language or BPE codes that are not given are the bundle's."""
+    stored = _stored_languages(bundle, source, target)
+    languages = {
+        "src_lang": given_language(src_lang, "src_lang") or stored.source,
+        "tgt_lang": given_language(tgt_lang, "tgt_lang") or stored.target,
+    }
+    habits = Habits.of(source).model_copy(
+        update=bundle.settings(_StoredHabits).model_dump(exclude_none=True)
+    )
+    source_codes = bpe or stored_codes(bundle)
+    target_codes = bpe or stored_codes(bundle, "tgt_bpe") or source_codes
+    refusal = _refusal(bundle, languages, source, target)
+    return (
+        MosesCodec(
+            source,
+            languages["src_lang"] or OTHER,
+            habits,
+            partial(_codes, source_codes, source),
+            refusal,
+        ),
+        MosesCodec(
+            target,
+            languages["tgt_lang"] or OTHER,
+            habits if target is source else Habits.of(target),
+            partial(_codes, target_codes, target),
+            refusal,
+        ),
+    )
+
+
+def _codes(path: Path | None, vocab: Vocab) -> str | None:
+    return read_bpe_codes(path) if path else cached_codes(vocab)
+
+
+def _stored_languages(bundle: Bundle, source: Vocab, target: Vocab) -> Languages:
+    stored = bundle.manifest.languages or Languages()
+    if bundle.manifest.settings.keys() >= Habits.model_fields.keys():
+        return stored
+    # Formats 1 and 2 left out English and German.
+    return Languages(
+        source=stored.source or _unless_contradicted("en", source),
+        target=stored.target or _unless_contradicted("de", target),
+    )
+
+
+def _unless_contradicted(usual: str, vocab: Vocab) -> str | None:
+    shown = shown_languages(vocab) or [usual]
+    if usual in shown:
+        return usual
+    return shown[0] if len(shown) == 1 else None
+
+
+def _refusal(bundle: Bundle, languages: dict[str, str | None], *vocabs: Vocab) -> str | None:
+    if name := other_tokeniser(vocabs[0]):
+        return (
+            f"the vocabulary of {bundle.folder} is {name}'s, and mx2onnx has only Moses with BPE. "
+            f"Segment the text with {name} yourself, and give it with "
+            f"{argument('pretokenized', True)}."
+        )
+    unknown = [
+        argument(name)
+        for (name, code), vocab in zip(languages.items(), vocabs, strict=True)
+        if code is None and depends_on_language(vocab)
+    ]
+    if not unknown:
+        return None
+    return (
+        f"{bundle.folder} does not know its languages, and Moses tokenises each by other rules. "
+        f"Give {' and '.join(unknown)}, here or once to `convert`, as a code such as fr."
+    )
