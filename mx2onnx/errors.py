@@ -6,7 +6,7 @@ error also carries its remedies as data, so nothing has to search a message.
 
 import shlex
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -94,6 +94,23 @@ class NoReferenceError(InputError):
 
 class Mx2onnxWarning(UserWarning):
     """Something that the user should know about a result."""
+
+
+def all_at_once(*steps: Callable[[], Any]) -> list[Any]:
+    """The results of independent steps. If several are refused, one error tells of them all."""
+    results, errors = [], []
+    for step in steps:
+        try:
+            results.append(step())
+        except InputError as error:
+            errors.append(error)
+    if not errors:
+        return results
+    first, remedies = errors[0], dict[str, Give]()
+    for remedy in (remedy for error in errors for remedy in error.remedies):
+        remedies.setdefault(remedy.name, remedy)
+    first.args, first.remedies = ("\nAlso, ".join(map(str, errors)),), tuple(remedies.values())
+    raise first
 
 
 def warn(message: str) -> None:

@@ -1,3 +1,5 @@
+import functools
+import re
 import shutil
 import sys
 import threading
@@ -7,9 +9,10 @@ from io import BufferedReader, BytesIO, TextIOWrapper
 from pathlib import Path
 
 import pytest
+import typer
 
 import mx2onnx
-from mx2onnx.cli import main
+from mx2onnx.cli import app, main
 
 DEMO = Path(__file__).parents[1] / "models" / "numbers"
 
@@ -42,6 +45,26 @@ class Outcome:
     err: str
 
 
+@functools.cache
+def flags_of(name):
+    command = typer.main.get_command(app).commands[name]
+    options = command.get_params(typer.Context(command))
+    return {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
+
+
+def unknown_flags(arguments, outcome):
+    """Flags in a command's advice that it lacks. Every test of the command line checks this."""
+    command = arguments[0] if arguments else "-"
+    if command.startswith("-") or "Usage: " in outcome.out + outcome.err:
+        return set()
+    known = flags_of(command)
+    if command == "migrate":  # With those of its flags file.
+        known = known | flags_of("convert") | {"--skip", "--inputs", "--outputs", "--expect"}
+    of_other_commands = r"`[^`\n]*`|mx2onnx (verify|convert) .*"
+    said = re.sub(of_other_commands, "", outcome.out + outcome.err)
+    return set(re.findall(r"(?<=\s)--[a-z][a-z-]+", said)) - known
+
+
 @pytest.fixture
 def cli(capfd, monkeypatch):
     """Run the command line in this process."""
@@ -51,7 +74,9 @@ def cli(capfd, monkeypatch):
         monkeypatch.setattr(sys, "stdin", TextIOWrapper(BufferedReader(BytesIO(stdin))))
         with pytest.raises(SystemExit) as ended:
             main([str(argument) for argument in arguments])
-        return Outcome(ended.value.code, *capfd.readouterr())
+        outcome = Outcome(ended.value.code, *capfd.readouterr())
+        assert not unknown_flags([str(each) for each in arguments], outcome), outcome
+        return outcome
 
     return run
 

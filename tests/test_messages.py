@@ -15,7 +15,7 @@ from mx2onnx.errors import Give, InputError, argument, arguments, call, naming_f
 SOURCES = [ast.parse(p.read_text("utf-8")) for p in Path(mx2onnx.__file__).parent.rglob("*.py")]
 NODES = [node for source in SOURCES for node in ast.walk(source)]
 FLAGS = {
-    name: {flag for option in command.params for flag in option.opts}
+    name: {flag for option in command.get_params(typer.Context(command)) for flag in option.opts}
     for name, command in typer.main.get_command(app).commands.items()
 }
 

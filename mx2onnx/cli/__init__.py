@@ -26,6 +26,7 @@ from mx2onnx.cli import (
     verify,
 )
 from mx2onnx.cli.exit_status import Interruption, drop_unwritable_output, exit_status
+from mx2onnx.cli.family_flags import WithFamilyFlags
 from mx2onnx.cli.output import say, show_warning
 from mx2onnx.errors import Mx2onnxWarning, naming_flags_of
 from mx2onnx.version import __version__
@@ -36,8 +37,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command(cls=WithFamilyFlags)(convert.convert)
 for command in (
-    convert.convert,
     verify.verify,
     migrate.migrate,
     inspect.inspect,

@@ -6,16 +6,10 @@ import typer
 import mx2onnx
 from mx2onnx.cli.inspect import show_signature
 from mx2onnx.cli.options import (
-    Bgr,
     CutAt,
-    Filter,
-    ImageSize,
     Inputs,
-    Mean,
     Params,
     Plugins,
-    Resize,
-    Std,
 )
 from mx2onnx.cli.output import require_harmless, say, write_json
 from mx2onnx.cli.verify import show_report, show_settings
@@ -23,6 +17,7 @@ from mx2onnx.errors import InputError, NoReferenceError
 
 
 def convert(
+    context: typer.Context,
     model: Annotated[
         str,
         typer.Argument(
@@ -45,67 +40,6 @@ def convert(
     classes: Annotated[
         int | None, typer.Option(help="Of a zoo model; by default read from its weights.")
     ] = None,
-    vocab: Annotated[Path | None, typer.Option(help="The (source) vocabulary.")] = None,
-    tgt_vocab: Annotated[Path | None, typer.Option(help="A separate target vocabulary.")] = None,
-    bpe: Annotated[Path | None, typer.Option(help="subword-nmt's BPE codes.")] = None,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The classes' names, one a line.")
-    ] = None,
-    log: Annotated[
-        Path | None, typer.Option(help="The training log; by default that beside the weights.")
-    ] = None,
-    heads: Annotated[
-        int | None, typer.Option(help="Attention heads; by default read from the weights.")
-    ] = None,
-    scaled: Annotated[
-        bool | None, typer.Option(help="Whether attention is scaled; by default read.")
-    ] = None,
-    residual: Annotated[
-        bool | None, typer.Option(help="A translator's use_residual; by default read.")
-    ] = None,
-    scale_embed: Annotated[
-        bool | None, typer.Option(help="A translator's scale_embed; by default read.")
-    ] = None,
-    activation: Annotated[
-        str | None, typer.Option(metavar="gelu|approx_gelu|relu", help="BERT's; by default read.")
-    ] = None,
-    epsilon: Annotated[float | None, typer.Option(help="Of BERT's LayerNorm.")] = None,
-    dataset: Annotated[str | None, typer.Option(help="Which of the zoo's weights.")] = None,
-    random_weights: Annotated[
-        bool, typer.Option("--random-weights", help="Seeded weights instead of the zoo's.")
-    ] = False,
-    token_dtype: Annotated[
-        str | None, typer.Option(metavar="int64|float32", help="float32 is MXNet's convention.")
-    ] = None,
-    src_lang: Annotated[str | None, typer.Option(help="A translator's; by default read.")] = None,
-    tgt_lang: Annotated[str | None, typer.Option(help="A translator's; by default read.")] = None,
-    lowercase: Annotated[
-        bool | None, typer.Option(help="Whether text is put in lower case; by default read.")
-    ] = None,
-    split_hyphens: Annotated[
-        bool | None, typer.Option(help="Whether Moses wrote @-@; by default read.")
-    ] = None,
-    strip_accents: Annotated[
-        bool | None, typer.Option(help="For cased BERT fine-tuned under GluonNLP 0.9 or 0.10.")
-    ] = None,
-    max_length: Annotated[
-        int | None, typer.Option(help="The tokens that BERT was fine-tuned to read at once.")
-    ] = None,
-    squad_version: Annotated[
-        int | None, typer.Option(metavar="1|2", help="2 if the model may give no answer.")
-    ] = None,
-    null_threshold: Annotated[
-        float | None, typer.Option(help="SQuAD 2's null_score_diff_threshold.")
-    ] = None,
-    doc_stride: Annotated[int | None, typer.Option(help="SQuAD's, between windows.")] = None,
-    max_query_length: Annotated[int | None, typer.Option(help="SQuAD's, in tokens.")] = None,
-    max_answer_length: Annotated[int | None, typer.Option(help="SQuAD's, in tokens.")] = None,
-    mean: Mean = None,
-    std: Std = None,
-    bgr: Bgr = None,
-    size: ImageSize = None,
-    resize: Resize = None,
-    filter: Filter = None,
     opset: Annotated[int, typer.Option(help="ONNX's operator set, from 18 to 21.")] = 18,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing bundle.")] = False,
     verify: Annotated[bool, typer.Option(help="Compare the result with MXNet.")] = True,
@@ -127,7 +61,8 @@ def convert(
 
     if require_proof and not verify:
         raise InputError("--require-proof and --no-verify contradict each other. Give one.")
-    require_harmless(json, None, Path(model), params, vocab, tgt_vocab, bpe, labels, log)
+    named_files = (value for value in context.obj.values() if isinstance(value, Path))
+    require_harmless(json, None, Path(model), params, *named_files)
     folder = mx2onnx.convert(
         model,
         output,
@@ -136,39 +71,9 @@ def convert(
         cut_at=cut_at or (),
         block=block,
         classes=classes,
-        vocab=vocab,
-        tgt_vocab=tgt_vocab,
-        bpe=bpe,
-        labels=labels,
-        log=log,
-        heads=heads,
-        scaled=scaled,
-        residual=residual,
-        scale_embed=scale_embed,
-        activation=activation,
-        epsilon=epsilon,
-        dataset=dataset,
-        random_weights=random_weights,
-        token_dtype=token_dtype,
-        src_lang=src_lang,
-        tgt_lang=tgt_lang,
-        lowercase=lowercase,
-        split_hyphens=split_hyphens,
-        strip_accents=strip_accents,
-        max_length=max_length,
-        squad_version=squad_version,
-        null_threshold=null_threshold,
-        doc_stride=doc_stride,
-        max_query_length=max_query_length,
-        max_answer_length=max_answer_length,
-        mean=mean,
-        std=std,
-        bgr=bgr,
-        size=size,
-        resize=resize,
-        filter=filter,
         opset=opset,
         force=force,
+        **context.obj,
     )
     bundle = Bundle.open(folder)
     written = sum(path.stat().st_size for path in folder.iterdir() if path.is_file())

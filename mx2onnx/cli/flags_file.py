@@ -10,6 +10,7 @@ from typing import Any
 import typer
 
 from mx2onnx.cli.convert import convert
+from mx2onnx.cli.family_flags import WithFamilyFlags
 from mx2onnx.errors import InputError, listing
 
 _DECIDED_BY_MIGRATE = {"output", "force", "verify", "require_proof", "json"}
@@ -55,7 +56,7 @@ def _words(line: str) -> list[str]:
 
 def _convert_command() -> Any:
     app = typer.Typer(add_completion=False)
-    app.command(add_help_option=False)(convert)
+    app.command(cls=WithFamilyFlags, add_help_option=False)(convert)
     command = typer.main.get_command(app)
     for parameter in command.params:
         parameter.required, parameter.callback = False, None  # A plugin runs with its model only.
@@ -67,6 +68,7 @@ def _keywords(words: list[str], command: Any) -> dict[str, Any]:
     own.add_argument("--skip", nargs="?", const=True)
     for flag in ("--inputs", "--outputs", "--rtol"):
         own.add_argument(flag, type=float if flag == "--rtol" else str)
+    own.add_argument("--expect", nargs=2)
     found, rest = own.parse_known_args(words)
     checks = {name: value for name, value in vars(found).items() if value is not None}
     keywords = {"skip": checks.pop("skip") or True} if "skip" in checks else {}

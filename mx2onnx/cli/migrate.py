@@ -5,6 +5,7 @@ import typer
 
 import mx2onnx
 from mx2onnx.cli.flags_file import read_flags
+from mx2onnx.cli.options import IgnoreVerdict
 from mx2onnx.cli.output import say, show_table
 
 
@@ -26,6 +27,7 @@ def migrate(
         typer.Option(metavar="GB", help="For each model; by default the jobs share 3/4 of all."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Also redo what is unchanged.")] = False,
+    ignore_verdict: IgnoreVerdict = False,
 ) -> None:
     """Convert and prove every model in a tree, and write report.html and report.json.
 
@@ -47,6 +49,7 @@ def migrate(
         time_limit=time_limit,
         memory_limit=memory_limit,
         force=force,
+        ignore_verdict=ignore_verdict,
     )
     for entry in migration.models:
         if entry.verdict != "passed":

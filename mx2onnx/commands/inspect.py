@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from mx2onnx.bundle import MANIFEST, Bundle, Manifest, PathArg, is_bundle
 from mx2onnx.bundle.verdict import Verdict, last_verdict
+from mx2onnx.commands.convert.options import options_from
 from mx2onnx.errors import InputError, argument
-from mx2onnx.families.base import Options, as_tuple
 from mx2onnx.families.catalog import family_taking, find_checkpoint
 from mx2onnx.families.description import Description
 from mx2onnx.files.paths import user_path
@@ -41,7 +41,7 @@ def inspect(
             )
         bundle = Bundle.open(path)
         return BundleDescription(**dict(bundle.manifest), verdict=last_verdict(bundle))
-    options = Options(inputs=as_tuple(inputs), cut_at=as_tuple(cut_at))
+    options = options_from({"inputs": inputs, "cut_at": cut_at})
     with Archives().in_use() as archives:
         weights = archives.file(user_path(params), *PATTERNS["params"]) if params else None
         checkpoint = find_checkpoint(path, weights, archives)

@@ -1,7 +1,7 @@
 """What a family of models gives to the rest of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from mx2onnx.bundle import Bundle, TensorSpec
 from mx2onnx.bundle.settings import Setting
 from mx2onnx.errors import InputError, argument
+from mx2onnx.families.options import Option, Options
 from mx2onnx.parity.reference import Reference, Sample, TextAnswer, TextProbe
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.params import read_params
@@ -22,66 +23,32 @@ if TYPE_CHECKING:
     from mx2onnx.training.tasks.base import Task
     from mx2onnx.translation.model import TranslationModel
 
+# All that a family of another package needs to import.
 __all__ = [
     "Converted",
     "Family",
     "Graph",
+    "Option",
     "Options",
     "Reference",
     "Sample",
     "TextAnswer",
     "TextProbe",
-    "as_tuple",
 ]
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user asked of `convert`. A field is None or empty where nothing was given."""
-
-    params: Path | None = None
-    inputs: Sequence[str] = ()
-    examples: Sequence[TensorSpec] = ()  # What a live block was called with.
-    cut_at: Sequence[str] = ()
-    block: str | None = None
-    classes: int | None = None
-    vocab: Path | None = None
-    tgt_vocab: Path | None = None
-    bpe: Path | None = None
-    labels: Path | None = None
-    log: Path | None = None
-    heads: int | None = None
-    scaled: bool | None = None
-    residual: bool | None = None
-    scale_embed: bool | None = None
-    activation: str | None = None
-    epsilon: float | None = None
-    dataset: str | None = None
-    random_weights: bool = False
-    token_dtype: str | None = None
-    src_lang: str | None = None
-    tgt_lang: str | None = None
-    lowercase: bool | None = None
-    split_hyphens: bool | None = None
-    strip_accents: bool | None = None
-    max_length: int | None = None
-    squad_version: int | None = None
-    null_threshold: float | None = None
-    doc_stride: int | None = None
-    max_query_length: int | None = None
-    max_answer_length: int | None = None
-    mean: float | Sequence[float] | str | None = None
-    std: float | Sequence[float] | str | None = None
-    bgr: bool | None = None
-    size: int | Sequence[int] | str | None = None
-    resize: str | None = None
-    filter: str | None = None
 
 
 @dataclass(frozen=True)
 class Graph:
     model: "ir.Model"
     mxnet_order: list[str] | None = None  # The inputs as the symbol lists them, if there is one.
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        return list(map(_tensor_spec, self.model.graph.inputs))
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        return list(map(_tensor_spec, self.model.graph.outputs))
 
 
 @dataclass
@@ -97,7 +64,7 @@ class Family(ABC):
     """A kind of model. Running a bundle imports this, so import MXNet and onnx inside methods."""
 
     name: ClassVar[str]
-    options: ClassVar[Collection[str]]  # The fields of Options that apply.
+    options: ClassVar[Collection[Option | str]]  # Its own, and the names of others that it takes.
     zoo_names: ClassVar[Collection[str]] = ()
     packages: ClassVar[Collection[str]] = ("mxnet", "gluonnlp")  # What the reference imports.
     # Whether its reference starts a child process for MXNet. Any other is moved into one whole.
@@ -165,6 +132,7 @@ class Family(ABC):
         return None
 
 
-def as_tuple(names: Sequence[str]) -> tuple[str, ...]:
-    """One name stands for a list of one."""
-    return (names,) if isinstance(names, str) else tuple(names)
+def _tensor_spec(value: "ir.Value") -> TensorSpec:
+    assert value.name is not None and value.dtype is not None and value.shape is not None
+    shape = [dim if isinstance(dim, int) else dim.value for dim in value.shape]
+    return TensorSpec(name=value.name, dtype=value.dtype.numpy().name, shape=shape)

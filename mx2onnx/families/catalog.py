@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mx2onnx.bundle.family import family_homes
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.families.base import Family
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.locate import Checkpoint, Claims, locate, names_symbol
 
 
 def zoo_family(name: str) -> Family | None:
-    return next((family for family in _every_family() if name in family.zoo_names), None)
+    return next((family for family in every_family() if name in family.zoo_names), None)
 
 
 def folder_family(folder: Path) -> Family | None:
-    return next((family for family in _every_family() if family.takes_folder(folder)), None)
+    return next((family for family in every_family() if family.takes_folder(folder)), None)
 
 
 def folder_claims() -> Claims:
-    every = list(_every_family())
+    every = list(every_family())
     return lambda folder: any(family.takes_folder(folder) for family in every)
 
 
@@ -35,7 +35,7 @@ def find_checkpoint(path: Path, params: Path | None, archives: Archives) -> Chec
 def family_taking(checkpoint: Checkpoint) -> Family | None:
     if checkpoint.claimed:
         return folder_family(checkpoint.folder)
-    return next((family for family in _every_family() if family.takes(checkpoint)), None)
+    return next((family for family in every_family() if family.takes(checkpoint)), None)
 
 
 def checkpoint_family(checkpoint: Checkpoint) -> Family:
@@ -45,10 +45,11 @@ def checkpoint_family(checkpoint: Checkpoint) -> Family:
             "known GluonNLP model. Name its -symbol.json as the model, and this file with "
             f"{argument('params')}. For a model of the Gluon or GluonCV zoo, give its name in "
             "place of the symbol. For a block of your own, name a function that builds it: "
-            f"{argument('block', 'FILE.py:FUNCTION')}."
+            f"{argument('block', 'FILE.py:FUNCTION')}.",
+            Give("block"),
         )
     return family
 
 
-def _every_family() -> Iterator[Family]:
+def every_family() -> Iterator[Family]:
     return map(pkgutil.resolve_name, family_homes().values())

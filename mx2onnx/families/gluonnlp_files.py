@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from mx2onnx.errors import InputError, argument, listing, warn
+from mx2onnx.errors import Give, InputError, argument, listing, warn
 from mx2onnx.families.base import Options
 from mx2onnx.gluon import zoo as gluonnlp_zoo
 from mx2onnx.source.locate import Checkpoint, only, vocab_files
@@ -35,11 +35,12 @@ class Origin:
                     f"Leaving out {', '.join(path.name for path in found)}: the weights need a "
                     f"GluonNLP vocabulary of {size:,} tokens. Name it with {argument('vocab')}."
                 )
-            return only(fitting, "vocabularies", f"Choose with {argument('vocab')}.")
+            return only(fitting, "vocabularies", f"Choose with {argument('vocab')}.", Give("vocab"))
         if (tokens := len(read_vocab(self.vocab))) != size:
             raise InputError(
                 f"{self.vocab} has {tokens:,} tokens, but the weights are for {size:,}. "
-                f"Name the vocabulary that the model was trained with, as {argument('vocab')}."
+                f"Name the vocabulary that the model was trained with, as {argument('vocab')}.",
+                Give("vocab"),
             )
         return self.vocab
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle.settings import Claim, Setting, settle
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 
 Attention: TypeAlias = tuple[Array, Array]  # The query and key matrices, with a row for each unit.
 
-# docs/families.md has the measurements behind these.
+# docs/settings.md has the measurements behind these.
 _LEAST_STRENGTH = 8
 _MOST_RUNNER_UP = 0.85  # Of the best fit. Twice the true number reaches 0.71 by itself.
 _ROUNDING = 1e-5  # Products that differ by less are equal.
@@ -32,19 +32,21 @@ class Evidence(NamedTuple):
 def settle_heads(
     attentions: Sequence[Attention], origin: str, *claims: Claim, advice: str = ""
 ) -> Setting:
-    """From the `claims` of other sources, and from what the weights show."""
-    heads = settle("heads", *claims, Claim(shown_heads(attentions), "weights"))
+    """One of the `claims` should be that of the weights, from `shown_heads`."""
+    heads = settle("heads", *claims)
     if heads is None:
         raise InputError(
             f"the number of attention heads cannot be read from {origin}, and a wrong one still "
             "runs. Weights do not show it if they are small, barely trained or of a single head. "
-            f"Give it with {argument('heads')}. {advice}".rstrip()
+            f"Give it with {argument('heads')}. {advice}".rstrip(),
+            Give("heads"),
         )
     for query, _ in attentions:
         if len(query) % heads.value:
             raise InputError(
                 f"{argument('heads', heads.value)} does not divide the width {len(query)} of "
-                f"{origin}."
+                f"{origin}.",
+                Give("heads"),
             )
     return heads
 

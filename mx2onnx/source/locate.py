@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from mx2onnx.errors import InputError, argument, listing, warn
+from mx2onnx.errors import Give, InputError, argument, listing, warn
 from mx2onnx.files.reading import PARAMS_MAGIC, is_npz, read_bytes
 
 _VOCABS = ("*.vocab", "*vocab*.json")
@@ -132,10 +132,12 @@ def vocab_files(folder: Path) -> list[Path]:
     return files_in(folder, *_VOCABS)
 
 
-def only(paths: Sequence[Path], kind: str, advice: str) -> Path | None:
+def only(paths: Sequence[Path], kind: str, advice: str, *remedies: Give) -> Path | None:
     if len(paths) > 1:
         names = listing(path.name for path in paths)
-        raise InputError(f"{paths[0].parent} holds several files of {kind}{names}{advice}")
+        raise InputError(
+            f"{paths[0].parent} holds several files of {kind}{names}{advice}", *remedies
+        )
     return paths[0] if paths else None
 
 

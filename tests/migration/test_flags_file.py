@@ -1,9 +1,12 @@
 import shlex
+from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mx2onnx import Give
 from mx2onnx.cli.flags_file import read_flags
 from mx2onnx.commands.migrate.advice import abridged, next_step
 from mx2onnx.commands.migrate.convert_one import Outcome
@@ -65,19 +68,29 @@ def test_the_advised_line_reads_back_for_any_name(tmp_path_factory, name):
 
 
 @pytest.mark.parametrize(
-    ("reason", "options", "line"),
+    ("remedies", "options", "line"),
     [
-        ("Give it with `heads=`. Add `scaled=False`.", {}, "m --heads N"),
-        ("Name it with `vocab=`.", {"heads": 4}, "m --vocab FILE"),
-        ("Stop with `cut_at=['fc']`.", {}, "m --cut-at fc"),
-        ("Fill in:\n  `inputs=['a[DIMS]', 'b']`", {}, "m --input 'a[DIMS]' --input b"),
-        ("Name it with `params=`, or `block='F.py:G'`.", {}, "m --block FILE.py:FUNCTION"),
-        ("`heads=` cannot be used.", {"heads": 4}, ""),
-        ("Raise `time_limit=`.", {}, "m --skip"),
+        ([Give("heads"), Give("scaled")], {}, "m --heads N --scaled  # or --no-scaled"),
+        ([Give("vocab")], {"heads": 4}, "m --vocab FILE"),
+        ([Give("cut_at", ["fc"])], {}, "m --cut-at fc"),
+        ([Give("inputs", ["a[DIMS]", "b"])], {}, "m --input 'a[DIMS]' --input b"),
+        ([Give("block")], {}, "m --block FILE.py:FUNCTION"),
+        ([Give("heads")], {"heads": 4}, ""),
+        ([Give("data", to="optimize")], {}, "m --skip"),
+        ([], {}, "m --skip"),
     ],
 )
-def test_a_refusal_gets_its_line(reason, options, line):
-    assert next_step(Outcome("refused", reason), "m", None, options).partition("\n")[2] == line
+def test_a_refusal_gets_its_line(remedies, options, line):
+    outcome = Outcome("refused", "A path with `heads=`.", remedies=list(map(asdict, remedies)))
+    assert next_step(outcome, "m", None, options).partition("\n")[2] == line
+
+
+def test_translations_to_expect(tmp_path):
+    (path := tmp_path / "flags").write_text("m --expect a.en a.de --heads 4")
+    options = read_flags(path)["m"]
+    assert options == {"heads": 4, "verify": {"expect": ["a.en", "a.de"]}}
+    step = next_step(Outcome("failed", by_own_arrays=True), "m", Path("b"), options)
+    assert step.endswith("\nmx2onnx verify b --expect a.en a.de")
 
 
 def test_a_failure_gets_the_command_that_shows_it(tmp_path):

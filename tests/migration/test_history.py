@@ -98,6 +98,8 @@ def test_a_later_failure_is_heeded_and_not_erased(again, monkeypatch):
     bundle, x = again.migration.models[0].bundle, np.ones((2, 3), "f4")
     mx2onnx.verify(bundle, inputs={"data": x}, outputs={"arr_0": 100 * x[:, :2]})
     assert again() == (["failed"], False) and "given inputs" in again.migration.models[0].reason
+    assert again(ignore_verdict=True) == (["passed"], False)
+    assert "FAILED, which was ignored on request" in again.migration.models[0].notes[0]
     monkeypatch.setattr(history, "_RECORD_VERSION", 99)
     assert again() == (["failed"], False)
 

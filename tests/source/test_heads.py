@@ -82,11 +82,15 @@ def test_degenerate_layers_are_no_evidence(trained, value):
     assert (shown_heads(flat), shown_heads(flat + trained)) == (None, 4)
 
 
+def settled(weights, *claims):
+    return settle_heads(weights, "x.params", *claims, Claim(shown_heads(weights), "weights"))
+
+
 @pytest.mark.filterwarnings("error")
 def test_the_setting_says_where_the_number_came_from(trained):
     seeded = unrelated(64, 2)
     assert [
-        str(settle_heads(weights, "x.params", Claim(given, "given"), Claim(named, "zoo")))
+        str(settled(weights, Claim(given, "given"), Claim(named, "zoo")))
         for weights, given, named in (
             (trained, None, None),
             (trained, 4, None),
@@ -103,7 +107,7 @@ def test_the_setting_says_where_the_number_came_from(trained):
 
 def test_the_weights_outweigh_a_zoo_name(trained):
     with pytest.warns(Mx2onnxWarning, match="Taking heads = 4 .* contradicts the zoo: 8"):
-        assert settle_heads(trained, "x.params", Claim(8, "zoo")).value == 4
+        assert settled(trained, Claim(8, "zoo")).value == 4
 
 
 def test_a_translator_needs_no_flag(cli, demo_model, tmp_path):

@@ -20,9 +20,8 @@ from mx2onnx.gluon.vision import build_zoo_model, in_a_zoo
 from mx2onnx.gluon.vision_recipes import block_recipe, class_names
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.input_specs import parse_inputs
-from mx2onnx.source.locate import Checkpoint, names_symbol
+from mx2onnx.source.locate import PATTERNS, Checkpoint, names_symbol
 from mx2onnx.source.params import read_params
-from mx2onnx.source.recipes import Recipe
 
 MAX_CLASSES = 10_000_000
 
@@ -32,28 +31,26 @@ class Found(NamedTuple):
     options: Options  # With the inputs filled in, and without what has been used up.
     traced: bool = False  # Whether the checkpoint was made from a block, and does not last.
     stated: tuple[Setting, ...] = ()
-    weights: tuple[Path, ...] = ()  # The file that such a block was loaded from.
-    recipe: Recipe | None = None  # Of the zoo that built it.
-    labels: tuple[str, ...] = ()  # The names that the block has for its classes.
+    weights: Path | None = None  # The file that such a block was loaded from.
 
 
 @contextmanager
-def found(model: Any, inputs: Any, options: Options, archives: Archives) -> Iterator[Found]:
+def resolve_model(model: Any, inputs: Any, options: Options, archives: Archives) -> Iterator[Found]:
     names = list(inputs) if isinstance(inputs, Mapping) else []
     items = list(inputs.values()) if names else inputs
     items = tuple(items) if isinstance(items, list | tuple) else (items,)
     texts = items if all(isinstance(item, str) for item in items) else ()
     examples = () if texts else items
-    options = dataclasses.replace(options, inputs=texts)
+    options = _with_files_unpacked(options, archives).replace(inputs=texts)
     if is_block(model):
         if options.params is not None:
             raise InputError(
                 "a live block brings its own weights. Load them into it, and drop params."
             )
         if examples:
-            options = dataclasses.replace(options, examples=run_examples(model, examples, names))
+            options = options.replace(examples=run_examples(model, examples, names))
         with _traced(model, options, examples) as checkpoint:
-            yield Found(checkpoint, options, traced=True, labels=class_names(model))
+            yield Found(checkpoint, options.replace(class_names=class_names(model)), traced=True)
     elif not isinstance(model, str | PathLike):
         raise InputError(
             f"the model must be a path, a zoo name or a HybridBlock, not {type(model).__name__}. "
@@ -64,10 +61,15 @@ def found(model: Any, inputs: Any, options: Options, archives: Archives) -> Iter
     elif isinstance(model, str) and zoo_family(model):
         yield Found(model, options)
     elif options.block is not None or _names_a_vision_model(model, options, archives):
-        with _built(model, options, archives) as built:
+        with _load_into_block(model, options, archives) as built:
             yield built
     else:
         yield Found(find_checkpoint(user_path(model), options.params, archives), options)
+
+
+def _with_files_unpacked(options: Options, archives: Archives) -> Options:
+    paths = {role: path for role in PATTERNS if (path := getattr(options, role))}
+    return options.replace(**{r: archives.file(path, *PATTERNS[r]) for r, path in paths.items()})
 
 
 def _names_a_vision_model(model: object, options: Options, archives: Archives) -> bool:
@@ -85,7 +87,7 @@ def _names_a_vision_model(model: object, options: Options, archives: Archives) -
 
 
 @contextmanager
-def _built(model: Any, options: Options, archives: Archives) -> Iterator[Found]:
+def _load_into_block(model: Any, options: Options, archives: Archives) -> Iterator[Found]:
     """Weights without a graph, in the block of the user's code or of a zoo."""
     if options.classes is not None and not 1 <= options.classes <= MAX_CLASSES:
         raise InputError(
@@ -112,12 +114,12 @@ def _built(model: Any, options: Options, archives: Archives) -> Iterator[Found]:
         recipe = block_recipe(name, block)
         if not inputs and (built_for := getattr(block, "_up_kwargs", None)):
             inputs = [f"data[batch,3,{built_for['height']},{built_for['width']}]"]
-    options = dataclasses.replace(options, params=None, block=None, classes=None, inputs=inputs)
+    options = options.replace(params=None, block=None, classes=None, inputs=inputs)
     saved_from = Setting(name="block", value=title, origin="given", detail=f"for {params.name}")
     with _traced(block, options) as checkpoint:
         checkpoint = dataclasses.replace(checkpoint, name=name)
-        weights = (archives.original(params),)
-        yield Found(checkpoint, options, True, (saved_from,), weights, recipe, class_names(block))
+        options = options.replace(recipe=recipe, class_names=class_names(block))
+        yield Found(checkpoint, options, True, (saved_from,), archives.original(params))
 
 
 @contextmanager

@@ -5,15 +5,12 @@ import shutil
 import sys
 from pathlib import Path
 
-import onnx_ir as ir
-
 from mx2onnx.bundle import (
     MANIFEST,
     Bundle,
     Manifest,
     Piece,
     SourceFile,
-    TensorSpec,
     text_hash,
 )
 from mx2onnx.bundle.own_files import written_in
@@ -88,19 +85,12 @@ def write_bundle(
             derive_defaults(translator)
 
 
-def tensor_spec(value: ir.Value) -> TensorSpec:
-    assert value.name is not None and value.dtype is not None and value.shape is not None
-    shape = [dim if isinstance(dim, int) else dim.value for dim in value.shape]
-    return TensorSpec(name=value.name, dtype=value.dtype.numpy().name, shape=shape)
-
-
 def _piece(name: str, graph: Graph) -> Piece:
-    inputs = [tensor_spec(value) for value in graph.model.graph.inputs]
-    names, order = [spec.name for spec in inputs], graph.mxnet_order
+    names, order = [spec.name for spec in graph.inputs], graph.mxnet_order
     return Piece(
         file=f"{name}.onnx",
-        inputs=inputs,
-        outputs=[tensor_spec(value) for value in graph.model.graph.outputs],
+        inputs=graph.inputs,
+        outputs=graph.outputs,
         mxnet_order=order,
         permutation=None if order is None else [names.index(name) for name in order],
     )

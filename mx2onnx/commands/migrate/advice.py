@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mx2onnx.commands.convert.options import every_option
 from mx2onnx.commands.migrate.convert_one import Outcome
 from mx2onnx.errors import Give
 
@@ -15,41 +16,15 @@ _STOPPED = {
     "crash": "If the system killed it for lack of memory, run again with fewer --jobs. Otherwise "
     "give it alone to `mx2onnx convert`, with its flags, to see the whole error.",
 }
-# What a flag takes, unless that is a file.
-_VALUES = {
-    "activation": "NAME",
+
+_PLACEHOLDERS = {
     "block": "FILE.py:FUNCTION",
     "classes": "N",
     "cut_at": "NODE",
-    "dataset": "NAME",
-    "doc_stride": "N",
-    "epsilon": "NUMBER",
-    "filter": "NAME",
-    "heads": "N",
     "inputs": "'NAME:DTYPE[DIMS]'",
-    "max_answer_length": "N",
-    "max_length": "N",
-    "max_query_length": "N",
-    "mean": "R,G,B",
-    "null_threshold": "NUMBER",
     "opset": "N",
-    "resize": "MODE",
-    "size": "H,W",
-    "squad_version": "N",
-    "src_lang": "CODE",
-    "std": "R,G,B",
-    "tgt_lang": "CODE",
-    "token_dtype": "TYPE",
+    "params": "FILE",
 }
-_SWITCHES = (
-    "bgr",
-    "lowercase",
-    "residual",
-    "scale_embed",
-    "scaled",
-    "split_hyphens",
-    "strip_accents",
-)
 
 
 def next_step(outcome: Outcome, name: str, bundle: Path | None, options: Mapping[str, Any]) -> str:
@@ -61,12 +36,15 @@ def next_step(outcome: Outcome, name: str, bundle: Path | None, options: Mapping
         return _after_failure(bundle, options, outcome.by_own_arrays)
     if outcome.stopped:
         return _STOPPED[outcome.stopped]
+    remedies = [Give(**each) for each in outcome.remedies]
     if outcome.verdict == "not proved":
+        if not (arrays := [each for each in remedies if each.name in ("inputs", "outputs")]):
+            return "Install or mend what the reason names, and run again."
         return (
             "Save real inputs and the old system's outputs for them. Name both on this model's "
-            f"line {_IN_THE_FILE}:\n{line} --inputs X.npz --outputs Y.npz"
+            f"line {_IN_THE_FILE}:\n{line} {_typed(arrays)}"
         )
-    remedies = [Give(**each) for each in outcome.remedies if each["to"] in (None, "convert")]
+    remedies = [each for each in remedies if each.to in (None, "convert")]
     if not remedies:
         return (
             "Do what the reason says, and put any new model that comes of it in the folder. "
@@ -79,28 +57,35 @@ def next_step(outcome: Outcome, name: str, bundle: Path | None, options: Mapping
         step += ". A zoo's name or a symbol's path goes in place of the flag"
     elif outcome.missing_operators and Give("cut_at") in remedies:
         step += ". This converts a part. For the whole, give --plugin FILE.py"
-    typed = " ".join(map(_typed, remedies))
-    if switches := [each.name for each in remedies if each.name in _SWITCHES]:
-        typed += f"  # or {' '.join(Give(name, False).flags()[0] for name in switches)}"
-    return f"{step}:\n{line} {typed}"
+    return f"{step}:\n{line} {_typed(remedies)}"
 
 
-def _typed(remedy: Give) -> str:
-    """With a word in capitals where the user has to fill in the value."""
-    flags = shlex.join(remedy.flags())
-    if remedy.value is not None or remedy.name in _SWITCHES:
-        return flags
-    return f"{flags} {_VALUES.get(remedy.name, 'FILE')}"
+def _typed(remedies: list[Give]) -> str:
+    """With a word in capitals where the user has to fill in a value."""
+    placeholders = {name: each.placeholder for name, each in every_option().items()} | _PLACEHOLDERS
+    words, opposites = [], []
+    for remedy in remedies:
+        words.append(shlex.join(remedy.flags()))
+        if remedy.value is None and (placeholder := placeholders[remedy.name]):
+            words.append(placeholder)
+        elif remedy.value is None:
+            opposites += Give(remedy.name, False).flags()
+    return " ".join(words) + (f"  # or {' '.join(opposites)}" if opposites else "")
 
 
 def _after_failure(bundle: Path | None, options: Mapping[str, Any], by_own_arrays: bool) -> str:
     checks = {k: v for k, v in options.get("verify", {}).items() if by_own_arrays or k == "rtol"}
     words = ["mx2onnx", "verify", bundle]
     for key, value in checks.items():
-        typed = ",".join(map(str, value)) if isinstance(value, list) else value
-        words += [f"--{key}"] * value if isinstance(value, bool) else [f"--{key}", typed]
+        if key == "expect":
+            words += ["--expect", *value]
+        elif value is not False:
+            typed = ",".join(map(str, value)) if isinstance(value, list) else value
+            words += Give(key, typed, to="verify").flags()
     words += [word for plugin in options.get("plugins", ()) for word in ("--plugin", plugin)]
-    if "outputs" in checks:
+    if "expect" in checks:
+        step = "Check the model's settings against the old system's. This shows the differences"
+    elif "outputs" in checks:
         step = "Check that your outputs are those of your inputs. This shows the differences"
     else:
         step, words = "Find the node at fault", [*words, "--layers"]

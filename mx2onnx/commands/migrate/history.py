@@ -82,7 +82,7 @@ class History:
             self._book.keep("model", choice.model.name, self._key(choice, files), value)
 
     def recall(
-        self, choice: Choice, files: Files, bundle: Path, force: bool
+        self, choice: Choice, files: Files, bundle: Path, force: bool, ignore_verdict: bool
     ) -> tuple[Outcome | None, Outcome | None]:
         """The outcome that holds, or else a proof to keep if no new one can be had."""
         name = choice.model.name
@@ -91,7 +91,11 @@ class History:
         proof = earlier if is_proof else None
         if earlier and earlier.family and earlier.verdict != "failed":
             failed = verdict.failed_verdict(Bundle.open(bundle))
-            if failed and not failed.changed:
+            if failed and not failed.changed and ignore_verdict:
+                note = f"A later `verify` FAILED, which was ignored on request: {failed.reason}"
+                earlier = replace(earlier, notes=[note, *earlier.notes])
+                proof = proof and earlier
+            elif failed and not failed.changed:
                 earlier = proof = _failed_since(earlier, failed)
                 if not force:  # Converting it again would erase that verdict.
                     return earlier, None

@@ -19,18 +19,12 @@ class Ledger:
 
     def recall(self, kind: str, name: str, key: object = None) -> Any:
         """What was kept of `name` under the same `key` by this release, or None."""
-        try:
-            record = json.loads(self._path(kind, name).read_bytes())
-            return record["value"] if record["key"] == digest([__version__, key]) else None
-        except (OSError, ValueError, LookupError, TypeError):
-            return None
+        record = self._read(kind, name)
+        return record.get("value") if record.get("key") == digest([__version__, key]) else None
 
     def latest(self, kind: str, name: str) -> Any:
         """What was last kept of `name`, under any key and by any release, or None."""
-        try:
-            return json.loads(self._path(kind, name).read_bytes())["value"]
-        except (OSError, ValueError, LookupError, TypeError):
-            return None
+        return self._read(kind, name).get("value")
 
     def keep(self, kind: str, name: str, key: object, value: object) -> None:
         record = {"name": name, "key": digest([__version__, key]), "value": value}
@@ -54,6 +48,12 @@ class Ledger:
             return str(found)
         except OSError:
             return None
+
+    def _read(self, kind: str, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self._path(kind, name).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
 
     def _path(self, kind: str, name: str) -> Path:
         return self._folder / f"{kind}-{digest(name)[:24]}.json"

@@ -42,15 +42,18 @@ def migrate(
     time_limit: float = 1800,
     memory_limit: float | None = None,
     force: bool = False,
+    ignore_verdict: bool = False,
 ) -> Migration:
     """Convert and prove every model under `folder`, each in a process of its own.
 
     `output` gets the bundles, `report.json` and `report.html`. What an earlier run did there is
     not done again unless it has changed, or with `force`. A model that is refused raises nothing.
+    A bundle that has FAILED a `verify` since then counts as failed, unless `ignore_verdict`.
 
     `options` maps a model's path from `folder`, or a folder or a pattern, to keywords of `convert`.
     It also takes `plugins`, `skip` as True or a reason, and as `verify` a dict of `inputs`,
-    `outputs` and `rtol`. `model` is a zoo name or a symbol, for weights that have no graph.
+    `outputs`, `expect` and `rtol`.
+    `model` is a zoo name or a symbol, for weights that have no graph.
 
     The limits are for each model, in seconds and gigabytes. By default, the `jobs` share three
     quarters of the machine's memory.
@@ -68,7 +71,7 @@ def migrate(
         book.keep("folder", "", None, str(root))
         for name, (key, held) in searched.items():
             book.keep("archive", name, key, asdict(held))
-        _Run(migration, book, limits, last).finish(choices, force)
+        _Run(migration, book, limits, last).finish(choices, force, ignore_verdict)
     return migration
 
 
@@ -80,7 +83,7 @@ class _Run:
         self._migration, self._book, self._limits = migration, book, limits
         self._root, self._out = migration.folder, migration.output
 
-    def finish(self, choices: list[Choice], force: bool) -> None:
+    def finish(self, choices: list[Choice], force: bool, ignore_verdict: bool) -> None:
         migration, waiting, tasks = self._migration, {}, {}
         for choice in progress.track(choices, "model", label="Looking for changes"):
             model = choice.model
@@ -90,7 +93,7 @@ class _Run:
                 self._enter(choice, files, Outcome("refused", model.problem))
                 continue
             bundle = self._bundle(choice)
-            outcome, proof = self._history.recall(choice, files, bundle, force)
+            outcome, proof = self._history.recall(choice, files, bundle, force, ignore_verdict)
             if outcome:
                 self._enter(choice, files, outcome, unchanged=True)
             else:

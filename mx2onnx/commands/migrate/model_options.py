@@ -1,7 +1,6 @@
 """Which of the user's options are for which model, and what `convert` is then given."""
 
 import difflib
-import inspect
 import json
 import os
 import unicodedata
@@ -11,8 +10,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from mx2onnx.commands.convert.options import every_option
 from mx2onnx.commands.migrate.search import Model
 from mx2onnx.errors import InputError, argument, listing
+from mx2onnx.families.options import MODEL_OPTIONS
 
 _OWN = {"model", "plugins", "skip", "verify"}
 
@@ -92,9 +93,7 @@ def parts_of_others(root: Path, choices: list[Choice]) -> dict[str, str]:
 def _plain(options: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
     """As JSON, in which they are recorded and compared."""
     if given := {keyword for keywords in options.values() for keyword in keywords} - _OWN:
-        from mx2onnx.commands.convert.convert import convert
-
-        known = inspect.signature(convert).parameters.keys() - {"output", "force"}
+        known = {*MODEL_OPTIONS, *every_option(), "opset"}
         if unknown := sorted(given - known):
             raise InputError(
                 f"{argument('options')} takes the keywords of convert, not {', '.join(unknown)}."

@@ -2,7 +2,7 @@
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle.settings import Claim, Setting
-from mx2onnx.errors import call
+from mx2onnx.errors import all_at_once, call
 from mx2onnx.families.base import Converted, Options
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.block_names import naming
@@ -10,19 +10,19 @@ from mx2onnx.families.bert.checkpoint import Settings, read_settings
 from mx2onnx.families.bert.logs import training_log
 from mx2onnx.families.bert.network import Network
 from mx2onnx.families.bert.pieces import signatures
-from mx2onnx.families.bert.settle_settings import Sources, given_flags
+from mx2onnx.families.bert.settle_settings import Sources
 from mx2onnx.families.bert.vocabulary import is_wordpiece, lowercase_claim, made_up_vocab
 from mx2onnx.families.gluonnlp_files import checkpoint_origin, vocab_texts, zoo_origin
 from mx2onnx.families.traced import traced_graphs
 from mx2onnx.source.block_names import read_by_path
-from mx2onnx.source.heads import attentions_in, settle_heads
+from mx2onnx.source.heads import attentions_in, settle_heads, shown_heads
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.vocab import read_vocab
 from mx2onnx.source.weights import GluonWeights
 
 
 def convert(model: Checkpoint | str, options: Options) -> Converted:
-    given, told = given_flags(options), {"token_dtype": options.token_dtype or "int64"}
+    told = {"token_dtype": options.token_dtype or "int64"}
     zoo_name, named = None, None
     if isinstance(model, str):
         zoo_name, origin = model, zoo_origin(model, options, zoo.MODELS[model].dataset)
@@ -36,14 +36,19 @@ def convert(model: Checkpoint | str, options: Options) -> Converted:
         arrays = read_by_path(origin.params, naming)
         settings = read_settings(arrays, str(origin.params), told | {"heads": 1})
     log = training_log(options.log, origin.params, settings)
-    sources, name = Sources(settings, given, log), str(origin.params or model)
+    sources, name = Sources(settings, options, log), str(origin.params or model)
     claims = Claim(options.heads, "given"), sources.logged_heads()
-    stated = [_heads(arrays, settings, name, zoo_name, *claims), *sources.network(zoo_name)]
-    if labels := sources.labels(options):
+    heads, labels, vocab_path, length = all_at_once(
+        lambda: _heads(arrays, settings, name, zoo_name, *claims),
+        sources.labels,
+        lambda: origin.find_vocab(settings.vocab),
+        sources.max_length,
+    )
+    stated = [heads, *sources.network(zoo_name)]
+    if labels:
         stated.append(labels)
     settings = settings.model_copy(update={each.name: each.value for each in stated})
 
-    vocab_path = origin.find_vocab(settings.vocab)
     vocab = read_vocab(vocab_path) if vocab_path else None
     if vocab is None and origin.params is None and not name.startswith("roberta"):
         vocab = made_up_vocab(settings.vocab)
@@ -52,7 +57,6 @@ def convert(model: Checkpoint | str, options: Options) -> Converted:
     if wordpieces is not None:
         casing = "uncased" if spelling[0].value else "cased"
         settings = settings.model_copy(update={"wordpiece": casing})
-    length = sources.max_length()
     stated += [*spelling, length] if length else spelling
     unknown = ["max_length"]  # These stay None unless they are stated.
     if settings.task == "span":
@@ -78,4 +82,6 @@ def _heads(
         advice = f"It has the width {settings.width}, not the {named.width} of {zoo_name}."
         if named.width == settings.width:
             claims += (Claim(named.heads, "zoo", zoo_name),)
-    return settle_heads(attentions_in(arrays), name, *claims, advice=advice)
+    attentions = attentions_in(arrays)
+    shown = Claim(shown_heads(attentions), "weights")
+    return settle_heads(attentions, name, *claims, shown, advice=advice)

@@ -9,6 +9,7 @@ from mx2onnx.families.base import Converted, Family, Options
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.block_names import naming
 from mx2onnx.families.bert.checkpoint import FAMILY_NAME, Settings
+from mx2onnx.families.bert.options import OPTIONS
 from mx2onnx.parity.reference import Reference, TextProbe
 from mx2onnx.runtime.run_text import Answers
 from mx2onnx.source.block_names import attribute_paths
@@ -23,24 +24,9 @@ class BertFamily(Family):
     name = FAMILY_NAME
     zoo_names = tuple(zoo.MODELS)
     options = (
-        "params",
-        "vocab",
-        "labels",
-        "heads",
-        "activation",
-        "epsilon",
-        "log",
-        "lowercase",
-        "strip_accents",
-        "max_length",
-        "squad_version",
-        "null_threshold",
-        "doc_stride",
-        "max_query_length",
-        "max_answer_length",
-        "dataset",
-        "random_weights",
-        "token_dtype",
+        *("params", "vocab", "labels", "heads", "log", "lowercase"),
+        *("dataset", "random_weights", "token_dtype"),
+        *OPTIONS,
     )
     independent_rows = True
 

@@ -1,15 +1,16 @@
 """BERT's settings that no shape states, each from the first source that knows it."""
 
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import FiniteFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import FiniteFloat, PositiveInt
 
 from mx2onnx.bundle.settings import Claim, Setting, settle
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.families.base import Options
 from mx2onnx.families.bert import zoo
-from mx2onnx.families.bert.checkpoint import Activation, Epsilon, Settings, default_epsilon
+from mx2onnx.families.bert.checkpoint import Settings, default_epsilon
 from mx2onnx.families.bert.logs import LENGTH_ARGUMENTS, task_labels
+from mx2onnx.families.bert.options import SQUAD_OPTIONS
 from mx2onnx.families.bert.text_settings import (
     SCRIPT_ANSWER_LENGTH,
     SCRIPT_LENGTHS,
@@ -21,42 +22,16 @@ from mx2onnx.families.bert.text_settings import (
 from mx2onnx.source.labels import read_labels
 from mx2onnx.source.training_log import TrainingLog
 
-_COUNT = (PositiveInt, "a whole number of at least 1")
-_SQUAD_FLAGS: dict[str, tuple[Any, str]] = {
-    "squad_version": (Literal[1, 2], "1 or 2"),
-    "null_threshold": (FiniteFloat, "a finite number"),
-    "doc_stride": _COUNT,
-    "max_query_length": _COUNT,
-    "max_answer_length": _COUNT,
-}
-_FLAGS: dict[str, tuple[Any, str]] = _SQUAD_FLAGS | {
-    "activation": (Activation, "one of gelu, approx_gelu, relu"),
-    "epsilon": (Epsilon, "a positive number"),
-    "lowercase": (bool, "True or False"),
-    "strip_accents": (bool, "True or False"),
-    "max_length": (Length, "a whole number of at least 5"),
-}
 _SCRIPT = "the default of GluonNLP's script"
-
-
-def given_flags(options: Options) -> dict[str, Any]:
-    """Those that the user gave, checked."""
-    given = {}
-    for name, (kind, words) in _FLAGS.items():
-        if (value := getattr(options, name)) is not None:
-            try:
-                given[name] = TypeAdapter(kind).validate_python(value)
-            except ValidationError:
-                raise InputError(f"{argument(name)} must be {words}, not {value}.") from None
-    return given
 
 
 class Sources:
     """What can tell the settings of the weights that `model` describes."""
 
-    def __init__(self, model: Settings, given: dict[str, Any], log: TrainingLog | None) -> None:
-        self._model, self._given, self._log = model, given, log
-        if model.task != "span" and (idle := [name for name in _SQUAD_FLAGS if name in given]):
+    def __init__(self, model: Settings, options: Options, log: TrainingLog | None) -> None:
+        self._model, self._options, self._log = model, options, log
+        idle = [each.name for each in SQUAD_OPTIONS if getattr(options, each.name) is not None]
+        if idle and model.task != "span":
             raise InputError(
                 f"{', '.join(map(argument, idle))} cannot be used with these weights, which have "
                 "no head for question answering."
@@ -87,7 +62,8 @@ class Sources:
             for name in ("activation", "epsilon")
         ]
 
-    def labels(self, options: Options) -> Setting | None:
+    def labels(self) -> Setting | None:
+        options = self._options
         logged = task_labels(self._logged("task_name", str).value) or None
         if options.labels is None:
             return settle("labels", self._from_log(logged))
@@ -109,7 +85,7 @@ class Sources:
     def max_length(self) -> Setting | None:
         """None if the model can read more than the script's default, and may have been told to."""
         positions, task = self._model.positions, self._model.task or ""
-        if self._given.get("max_length", 0) > positions:
+        if (self._options.max_length or 0) > positions:
             raise InputError(
                 f"{argument('max_length')} must be at most the weights' {positions} positions."
             )
@@ -144,7 +120,7 @@ class Sources:
         return [*self._no_answer(), *stated.values(), *([best] if best else [])]
 
     def _no_answer(self) -> list[Setting]:
-        has_threshold = "null_threshold" in self._given
+        has_threshold = self._options.null_threshold is not None
         is_second = self._logged("version_2", bool).value
         logged = self._from_log(None if is_second is None else 2 if is_second else 1)
         version = self._known("squad_version", logged)
@@ -157,12 +133,13 @@ class Sources:
         if has_threshold:
             raise InputError(
                 f"{argument('null_threshold')} is for SQuAD 2. Give "
-                f"{argument('squad_version', 2)} with it."
+                f"{argument('squad_version', 2)} with it.",
+                Give("squad_version", 2),
             )
         return [version] if version else []
 
     def _known(self, name: str, *claims: Claim) -> Setting | None:
-        return settle(name, Claim(self._given.get(name), "given"), *claims)
+        return settle(name, Claim(getattr(self._options, name), "given"), *claims)
 
     def _settle(self, name: str, *claims: Claim, otherwise: Claim) -> Setting:
         """A recipe says what is usual, so a source that knows better does not contradict it."""

@@ -50,7 +50,7 @@ class Question:
             raise InputError(
                 f"line {self.line} has no answer if the model was trained on SQuAD 2, and has one "
                 "if on SQuAD 1. No training log told which. Convert it again with "
-                f"{argument('log')} or {argument('squad_version')}."
+                f"{argument('log', to='convert')} or {argument('squad_version', to='convert')}."
             )
         return null
 

@@ -68,8 +68,8 @@ class WordPiece:
             raise InputError(
                 f"line {line} has {tokens:,} tokens, so its answer depends on the length at which "
                 "the model was fine-tuned, and no training log told that. Convert it again with "
-                f"{argument('log')} or {argument('max_length')}. The default of GluonNLP's script "
-                f"is {self.length}."
+                f"{argument('log', to='convert')} or {argument('max_length', to='convert')}. The "
+                f"default of GluonNLP's script is {self.length}."
             )
 
     def padded(self, rows: Sequence[Row]) -> dict[str, Array]:
@@ -109,8 +109,8 @@ def _wordpiece_settings(bundle: Bundle) -> Settings:
     if "vocab" not in bundle.manifest.files:
         raise InputError(
             f"{bundle.folder} has no vocabulary. If the model uses WordPiece, convert it again "
-            f"with {argument('vocab')}. Otherwise tokenise the text yourself, and run it on the "
-            "ids."
+            f"with {argument('vocab', to='convert')}. Otherwise tokenise the text yourself, and "
+            "run it on the ids."
         )
     if (settings := bundle.settings(Settings)).wordpiece is None:
         raise InputError(

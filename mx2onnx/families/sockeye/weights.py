@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, argument, listing
+from mx2onnx.errors import Give, InputError, argument, listing
 from mx2onnx.families.sockeye.settings import Settings
 from mx2onnx.source.weights import Shapes, same
 
@@ -59,7 +59,8 @@ def bundle_weights(settings: Settings, arrays: Mapping[str, Array], file: str) -
         raise InputError(
             f"{file} does not hold the weights of the Sockeye {settings.series} model that its "
             f"config describes{listing(problems, 8)}"
-            f"Give the checkpoint of that model with {argument('params')}."
+            f"Give the checkpoint of that model with {argument('params')}.",
+            Give("params"),
         )
     weights = {}
     for name, (names, _, roles) in origins.items():

@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, UnsupportedError, argument, listing, plural, warn
+from mx2onnx.errors import (
+    Give,
+    InputError,
+    UnsupportedError,
+    all_at_once,
+    argument,
+    listing,
+    plural,
+    warn,
+)
 from mx2onnx.families.base import Graph
 from mx2onnx.families.symbol.interface import Interface, culprit, find_interface
 from mx2onnx.families.symbol.restrictions import restrictions
@@ -35,9 +44,10 @@ class Assembled:
 
 
 def assemble(network: Network, given: Sequence[InputSpec], outputs: Sequence[str]) -> Assembled:
-    require_translatable(network.symbol, network.symbol_origin)
-    interface = find_interface(network.symbol, network.weights, given)
-    _require_complete(network, interface)
+    _, interface = all_at_once(
+        lambda: require_translatable(network.symbol, network.symbol_origin),
+        lambda: _complete_interface(network, given),
+    )
     said = (dim for spec in given if not spec.from_files for dim in spec.dims or ())
     asked = {dim for dim in said if isinstance(dim, str)}
     for word, (size, node) in interface.fixed.items():
@@ -70,7 +80,8 @@ def assemble(network: Network, given: Sequence[InputSpec], outputs: Sequence[str
     return Assembled(graph, precision, _examples(inputs))
 
 
-def _require_complete(network: Network, interface: Interface) -> None:
+def _complete_interface(network: Network, given: Sequence[InputSpec]) -> Interface:
+    interface = find_interface(network.symbol, network.weights, given)
     symbol, weights = network.symbol_origin, network.weights_origin
     if problems := interface.weight_problems:
         cause = f"{weights} does not hold the weights of {symbol}"
@@ -78,14 +89,17 @@ def _require_complete(network: Network, interface: Interface) -> None:
             (cause if weights else f"{symbol} has weights, but no .params file lies beside it")
             + listing(problems, len(problems) if weights else 5)
             + f"Name the file that was saved along with the symbol with {argument('params')}. "
-            f"If one of these is an input, name it with {argument('inputs')}."
+            f"If one of these is an input, name it with {argument('inputs')}.",
+            Give("params"),
         )
     if unknown := [spec.name for spec in interface.inputs if spec.dims is None]:
         raise InputError(
             f"{symbol} does not tell the shape of {plural(len(unknown), 'input')}{listing(unknown)}"
             "Put its sizes in place of DIMS, with a word for each free one, as in [batch,3]:\n"
-            f"  {interface.input_line()}"
+            f"  {interface.as_argument()}",
+            interface.as_argument(),
         )
+    return interface
 
 
 def _translate(network: Network, inputs: Sequence[InputSpec]) -> tuple[Builder, dict[Port, Value]]:
@@ -104,10 +118,12 @@ def _with_inputs(error: InputError, interface: Interface, given: Sequence[InputS
     """A node may have failed because of what was inferred, so show that."""
     if set(map(str, interface.inputs)) <= set(map(str, given)):
         return error
-    return type(error)(
+    error.args = (
         f"{error}\nThe inputs were taken to be these. Correct them if they are wrong:\n"
-        f"  {interface.input_line()}"
+        f"  {interface.as_argument()}",
     )
+    error.remedies = error.remedies or (Give("inputs"),)
+    return error
 
 
 def _examples(inputs: Sequence[InputSpec]) -> dict[str, int]:
@@ -150,7 +166,8 @@ def _implied_sizes(
             spec = next(spec for spec in inputs if tied[0] in (spec.dims or ()))
             raise InputError(
                 f"the weights tell only what {' and '.join(tied)} come to together. "
-                f"Put a number in place of {tied[0]}: {argument('inputs', [str(spec)])}"
+                f"Put a number in place of {tied[0]}: {argument('inputs', [str(spec)])}",
+                Give("inputs"),
             )
         if words := [word for word in restriction.words(free) if word not in told]:
             told.update(words)

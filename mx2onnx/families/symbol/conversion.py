@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mx2onnx.bundle.settings import Setting
-from mx2onnx.errors import first_few, plural, warn
+from mx2onnx.errors import all_at_once, first_few, plural, warn
 from mx2onnx.families.base import Converted, Options
 from mx2onnx.families.symbol.assembly import Network, assemble
 from mx2onnx.families.symbol.gluonts import Predictor, read_predictor
 from mx2onnx.families.symbol.interface import weight_shapes
 from mx2onnx.families.symbol.outputs import cut, output_names
+from mx2onnx.families.symbol.photos import add_photo_settings
 from mx2onnx.families.symbol.settings import Settings
 from mx2onnx.families.symbol.training_heads import require_prediction, training_heads, without
 from mx2onnx.families.symbol.variables import check_names, read_variables
@@ -34,22 +35,26 @@ class Reading:
 
 def convert(model: Checkpoint, options: Options) -> Converted:
     read = read_checkpoint(model, options)
-    if not options.cut_at:
-        require_prediction(read.network.symbol, (read.checkpoint.symbol or model).name)
-    assembled = assemble(read.network, read.given, output_names(read.network.symbol))
+    symbol = read.network.symbol
+    _, assembled = all_at_once(
+        lambda: None if options.cut_at else require_prediction(symbol, read.network.symbol_origin),
+        lambda: assemble(read.network, read.given, output_names(symbol)),
+    )
     if read.unused:
         count = plural(len(read.unused), "weight")
         warn(f"Leaving out {count} that the symbol does not use: {first_few(read.unused)}")
     settings = read.settings
     settings.precision, settings.examples = assembled.precision, assembled.examples
     files = {"symbol": read.checkpoint.symbol, "params": read.checkpoint.params}
-    return Converted(
+    converted = Converted(
         {"model": assembled.graph},
         {role: path for role, path in files.items() if path is not None},
         settings.model_dump(exclude_defaults=True),
         stated=read.stated,
         texts=read.texts,
     )
+    add_photo_settings(converted, options, model.name)
+    return converted
 
 
 def read_checkpoint(checkpoint: Checkpoint, options: Options) -> Reading:

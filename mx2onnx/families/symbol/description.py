@@ -22,7 +22,7 @@ def describe(checkpoint: Checkpoint, options: Options) -> Description:
             Input(name=spec.name, dtype=str(spec.dtype), shape=spec.dims)
             for spec in interface.inputs
         ],
-        "input_line": interface.input_line(),
+        "input_line": str(interface.as_argument()),
         "labels": [node.name for node in interface.variables.labels],
         "outputs": output_names(symbol),
         "unused_parameters": read.unused,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Converted, Family, Options
+from mx2onnx.families.base import Converted, Family, Option, Options
 from mx2onnx.families.symbol.gluonts import is_predictor
 from mx2onnx.families.symbol.settings import Settings
 from mx2onnx.parity.reference import Reference
@@ -15,12 +15,18 @@ if TYPE_CHECKING:
     from mx2onnx.families.description import Description
     from mx2onnx.training.tasks.base import Task
 
-_PIXELS = ("mean", "std", "bgr", "size", "resize", "filter")
-
 
 class SymbolFamily(Family):
     name = "symbol"
-    options = ("params", "inputs", "examples", "cut_at", "labels", *_PIXELS)
+    options = (
+        *("params", "inputs", "cut_at", "labels"),
+        Option("mean", str, "To subtract from an image's pixels.", "R,G,B"),
+        Option("std", str, "To divide them by afterwards.", "R,G,B"),
+        Option("bgr", bool, "The model takes blue first, and so do the mean and the std."),
+        Option("size", str, "For images, if the model's size is free.", "H,W"),
+        Option("resize", str, "How a photo gets its size.", "stretch|crop|pad"),
+        Option("filter", str, "What scales a photo, such as bilinear.", "NAME"),
+    )
     packages = ("mxnet",)
     hosts_mxnet = True
 

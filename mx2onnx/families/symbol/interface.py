@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.families.symbol.ids import id_inputs, multiplies_embeddings
 from mx2onnx.families.symbol.outputs import distinct
 from mx2onnx.families.symbol.types import Types
@@ -29,12 +29,12 @@ class Interface:
     fixed: dict[str, tuple[int, Node | None]]  # The user's free sizes that a node fixes.
     solver: Solver
 
-    def input_line(self) -> str:
+    def as_argument(self) -> Give:
         """The argument that says the same, with a place to fill in for each unknown shape."""
         specs = (
             replace(spec, dims=["DIMS"]) if spec.dims is None else spec for spec in self.inputs
         )
-        return argument("inputs", list(map(str, specs)))
+        return Give("inputs", list(map(str, specs)))
 
 
 def find_interface(
@@ -160,7 +160,8 @@ def _misfit(solver: Solver, node: Node, spec: InputSpec, shape: Sequence[Size]) 
     dims = show_dims([size.root.value or size.root.role for size in needed])
     return InputError(
         f"the input {spec} does not fit the graph: with {culprit(cause)}, it must be {dims}. "
-        f"Correct {argument('inputs')}, or check that these are the model's own weights."
+        f"Correct {argument('inputs')}, or check that these are the model's own weights.",
+        Give("inputs"),
     )
 
 

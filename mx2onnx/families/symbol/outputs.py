@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from mx2onnx.errors import InputError, argument, listing
+from mx2onnx.errors import Give, InputError, argument, listing
 from mx2onnx.ops.registry import parsed_attributes
 from mx2onnx.source.symbol import Node, Port, Symbol
 
@@ -93,5 +93,8 @@ def cut(symbol: Symbol, names: Sequence[str]) -> Symbol:
             close = ", ".join(difflib.get_close_matches(name, by_node))
             problems.append(f"{name}: no node has this name{close and f'. Similar: {close}'}")
     if problems:
-        raise InputError(f"{argument('cut_at')} cannot find its nodes{listing(problems)}".rstrip())
+        raise InputError(
+            f"{argument('cut_at')} cannot find its nodes{listing(problems)}".rstrip(),
+            Give("cut_at"),
+        )
     return replace(symbol, heads=heads)

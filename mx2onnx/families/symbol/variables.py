@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from mx2onnx.errors import InputError, argument, first_few, warn
+from mx2onnx.errors import Give, InputError, argument, first_few, warn
 from mx2onnx.ops.registry import inputs_read, is_one_of
 from mx2onnx.source.symbol import Node, Symbol
 
@@ -63,7 +63,8 @@ def check_names(whole: Symbol, symbol: Symbol, named: Sequence[str]) -> None:
         choices = [node.name for node in read_variables(symbol) if node not in likely]
         raise InputError(
             f"{argument('inputs')} names {', '.join(unknown)}, which the graph does not have. "
-            f"Its inputs are among: {first_few(choices, 20) or 'none'}."
+            f"Its inputs are among: {first_few(choices, 20) or 'none'}.",
+            Give("inputs"),
         )
     if idle := [name for name in named if name not in read]:
         warn(f"Leaving out {', '.join(idle)}: no output depends on it at inference.")

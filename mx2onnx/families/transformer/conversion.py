@@ -1,11 +1,10 @@
 """Converting a translation model: from its files to its settings, and then its graphs."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER
-from mx2onnx.errors import warn
+from mx2onnx.errors import all_at_once, warn
 from mx2onnx.families.base import Converted, Graph, Options
 from mx2onnx.families.gluonnlp_files import zoo_origin
 from mx2onnx.families.traced import traced_graphs
@@ -23,20 +22,23 @@ from mx2onnx.translation.graphs.portable import decoder_graph, encoder_graph
 
 def convert(model: Checkpoint | str, asked: Options) -> Converted:
     named = isinstance(model, str)
-    options = _from_zoo(asked) if isinstance(model, str) else replace(asked, params=model.params)
+    options = _from_zoo(asked) if isinstance(model, str) else asked.replace(params=model.params)
     arrays = read_weights(options.params) if options.params else zoo.seeded_checkpoint(zoo.SETTINGS)
     told = {"heads": 1, "token_dtype": options.token_dtype or "int64"}  # No shape has the heads.
     sizes = read_settings(arrays, str(options.params or zoo.NAME), told)
-    folder = asked.params and asked.params.parent
-    if isinstance(model, Checkpoint):
-        options, folder = files.beside_weights(model.folder, options), model.folder
-    log = training_log(sizes, options, folder)
-    options = replace(options, log=log.path if log else None)
-    vocabs = files.read_vocabs(sizes, options)
-    stated = Sources(sizes, arrays, vocabs, options, log, named=named).settings()
+    beside = model.folder if isinstance(model, Checkpoint) else None
+    log = training_log(sizes, options, beside or (asked.params and asked.params.parent))
+    options = options.replace(log=log.path if log else None)
+    sources = Sources(sizes, arrays, options, log, named=named)
+    (options, (source, target)), heads, _ = all_at_once(
+        lambda: files.find_and_read(sizes, options, beside),
+        sources.heads,
+        sources.require_source_of_scaling,
+    )
+    stated = sources.settings(heads, source, target)
     settings = Settings.model_validate(dict(sizes) | {each.name: each.value for each in stated})
-    texts = files.text_files(*vocabs, options.bpe)
-    codes = files.codes_setting(texts, vocabs[0], options.bpe, given=asked.bpe is not None)
+    texts = files.text_files(source, target, options.bpe)
+    codes = files.codes_setting(texts, source, options.bpe, given=asked.bpe is not None)
     return Converted(
         _graphs(settings, arrays),
         {role: path for role in PATTERNS if (path := getattr(options, role))},
@@ -48,9 +50,9 @@ def convert(model: Checkpoint | str, asked: Options) -> Converted:
 
 def _from_zoo(options: Options) -> Options:
     # With a dataset named, the zoo's vocabulary serves the user's own weights too.
-    options = replace(options, dataset=options.dataset or zoo.DATASET)
+    options = options.replace(dataset=options.dataset or zoo.DATASET)
     origin = zoo_origin(zoo.NAME, options, zoo.DATASET, zoo)
-    return replace(options, params=origin.params, vocab=origin.vocab)
+    return options.replace(params=origin.params, vocab=origin.vocab)
 
 
 def _graphs(settings: Settings, arrays: Mapping[str, Array]) -> dict[str, Graph]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.families.base import Converted, Family, Options
+from mx2onnx.families.base import Converted, Family, Option, Options
 from mx2onnx.families.transformer import zoo
 from mx2onnx.families.transformer.block_names import naming
 from mx2onnx.families.transformer.translation_model import translation_model
@@ -22,22 +22,15 @@ class TransformerFamily(Family):
     name = "transformer"
     zoo_names = (zoo.NAME,)
     options = (
-        "params",
-        "vocab",
-        "tgt_vocab",
-        "bpe",
-        "log",
-        "heads",
-        "scaled",
-        "residual",
-        "scale_embed",
-        "dataset",
-        "random_weights",
-        "token_dtype",
-        "src_lang",
-        "tgt_lang",
-        "lowercase",
-        "split_hyphens",
+        *("params", "vocab", "bpe", "log", "heads", "lowercase"),
+        *("dataset", "random_weights", "token_dtype"),
+        Option("tgt_vocab", Path, "A separate target vocabulary."),
+        Option("scaled", bool, "Whether attention is scaled; by default read."),
+        Option("residual", bool, "A translator's use_residual; by default read."),
+        Option("scale_embed", bool, "A translator's scale_embed; by default read."),
+        Option("src_lang", str, "A translator's; by default read.", "CODE"),
+        Option("tgt_lang", str, "A translator's; by default read.", "CODE"),
+        Option("split_hyphens", bool, "Whether Moses wrote @-@; by default read."),
     )
     independent_rows = True
 

@@ -1,11 +1,10 @@
 """Finding a translator's vocabularies and BPE codes, and what its bundle keeps of them."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from mx2onnx.bundle.settings import Origin, Setting
-from mx2onnx.errors import InputError, argument, call, warn
+from mx2onnx.errors import Give, InputError, all_at_once, argument, call, warn
 from mx2onnx.families.base import Options
 from mx2onnx.families.transformer import zoo
 from mx2onnx.families.transformer.checkpoint import Settings
@@ -23,20 +22,21 @@ _LEAST_WHOLE = 0.9
 Texts = dict[str, tuple[str, str]]
 
 
-def beside_weights(folder: Path, options: Options) -> Options:
-    """Fill in the files that the user has not named."""
-    vocab, tgt_vocab = (options.vocab, None) if options.vocab else _find_vocabs(folder)
-    if vocab is None:
-        raise InputError(
-            f"{folder} holds no vocabulary. Name the model's own with {argument('vocab')}."
-        )
-    bpe = options.bpe or only(
-        files_in(folder, *PATTERNS["bpe"]), "BPE codes", f"Choose with {argument('bpe')}."
+def find_and_read(
+    settings: Settings, options: Options, folder: Path | None
+) -> tuple[Options, tuple[Vocab, Vocab]]:
+    """The options with the unnamed files of `folder` filled in, and both vocabularies."""
+    if folder is None:
+        return options, _read_vocabs(settings, options)
+    (vocab, tgt_vocab), bpe = all_at_once(
+        lambda: (options.vocab, None) if options.vocab else _find_vocabs(folder, settings),
+        lambda: options.bpe or _find_codes(folder),
     )
-    return replace(options, vocab=vocab, tgt_vocab=options.tgt_vocab or tgt_vocab, bpe=bpe)
+    options = options.replace(vocab=vocab, tgt_vocab=options.tgt_vocab or tgt_vocab, bpe=bpe)
+    return options, _read_vocabs(settings, options)
 
 
-def read_vocabs(settings: Settings, options: Options) -> tuple[Vocab, Vocab]:
+def _read_vocabs(settings: Settings, options: Options) -> tuple[Vocab, Vocab]:
     size = settings.encoder.vocab
     source = read_vocab(options.vocab) if options.vocab else zoo.made_up_vocab(size)
     target = read_vocab(options.tgt_vocab) if options.tgt_vocab else source
@@ -46,7 +46,8 @@ def read_vocabs(settings: Settings, options: Options) -> tuple[Vocab, Vocab]:
         raise InputError(
             f"the source and the target have their own embeddings, and {origin} is only one "
             f"vocabulary. Name the target's with {argument('tgt_vocab')}, even if it is the same "
-            "file."
+            "file.",
+            Give("tgt_vocab"),
         )
     return source, source if target == source else target
 
@@ -95,13 +96,21 @@ def _share_kept_whole(codes: str, vocab: Vocab) -> float:
     return sum(len(segment(word)) == 1 for word in some) / len(some) if some else 1
 
 
-def _find_vocabs(folder: Path) -> tuple[Path | None, Path | None]:
+def _find_codes(folder: Path) -> Path | None:
+    found, remedy = files_in(folder, *PATTERNS["bpe"]), Give("bpe")
+    return only(found, "BPE codes", f"Choose with {remedy}.", remedy)
+
+
+def _find_vocabs(folder: Path, settings: Settings) -> tuple[Path | None, Path | None]:
     """The source vocabulary in a folder, and the target one if it is separate."""
-    found = vocab_files(folder)
+    remedies = [Give("vocab")] if settings.share_embed else [Give("vocab"), Give("tgt_vocab")]
+    named = " and ".join(map(str, remedies))
+    if not (found := vocab_files(folder)):
+        raise InputError(
+            f"{folder} holds no vocabulary. Name the model's own with {named}.", *remedies
+        )
     source = [path for path in found if _SOURCE_SIDE.search(path.name.lower())]
     target = [path for path in found if _TARGET_SIDE.search(path.name.lower())]
     if len(found) == 2 and len(source) == len(target) == 1 and source != target:
         return source[0], target[0]
-    return only(
-        found, "vocabularies", f"Choose with {argument('vocab')} and {argument('tgt_vocab')}."
-    ), None
+    return only(found, "vocabularies", f"Choose with {named}.", *remedies), None

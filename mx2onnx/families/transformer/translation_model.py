@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER, MANIFEST, Bundle
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError
 from mx2onnx.families.transformer.checkpoint import Settings
 from mx2onnx.source.vocab import Vocab, read_vocab
 from mx2onnx.source.weights import shape_problems
@@ -59,16 +59,17 @@ def stored_vocabs(bundle: Bundle) -> tuple[Vocab, Vocab]:
 
 def require_fitting_vocabs(settings: Settings, source: Vocab, target: Vocab, origin: str) -> None:
     for side, vocab, size, option, roles in (
-        ("source", source, settings.encoder.vocab, argument("vocab"), ["eos"]),
-        ("target", target, settings.decoder.vocab, argument("tgt_vocab"), ["bos", "eos"]),
+        ("source", source, settings.encoder.vocab, Give("vocab", to="convert"), ["eos"]),
+        ("target", target, settings.decoder.vocab, Give("tgt_vocab", to="convert"), ["bos", "eos"]),
     ):
         advice = f"Convert with the vocabulary that the model was trained with, as {option}."
         if len(vocab) != size:
             raise InputError(
                 f"the {side} vocabulary from {origin} has {len(vocab):,} tokens, but the weights "
-                f"are for {size:,}. {advice}"
+                f"are for {size:,}. {advice}",
+                option,
             )
         if lacking := [role for role in roles if vocab.special_id(role) is None]:
             raise InputError(
-                f"the {side} vocabulary from {origin} has no {lacking[0]}_token. {advice}"
+                f"the {side} vocabulary from {origin} has no {lacking[0]}_token. {advice}", option
             )

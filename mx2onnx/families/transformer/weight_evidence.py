@@ -12,7 +12,6 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.families.transformer.checkpoint import Settings
 from mx2onnx.families.transformer.variants import Decoded, Variant, Variants
-from mx2onnx.source.heads import attentions_in, shown_heads
 from mx2onnx.source.vocab import Vocab
 
 _WORDS, _FEW, _MANY = 10, 24, 128  # Of a made-up sentence, and how many of those.
@@ -34,14 +33,9 @@ class Evidence(NamedTuple):
 
 
 def weigh(
-    settings: Settings, arrays: Mapping[str, Array], source: Vocab, target: Vocab
+    settings: Settings, arrays: Mapping[str, Array], source: Vocab, target: Vocab, is_learnt: bool
 ) -> Evidence:
-    is_learnt = _has_learnt_to_attend(settings, arrays)
-    weights = settings.weights(arrays).once_each(settings.shapes())
-    heads = shown_heads(attentions_in(weights))
-    if not is_learnt and heads is None:
-        return Evidence()  # What untrained weights write means nothing.
-    settings = settings.model_copy(update={"heads": heads or settings.heads})  # Not a wrong flag's.
+    """Translate made-up sentences under each variant. `is_learnt` is `has_learnt_to_attend`."""
     model, sentences = Variants(settings, arrays, target), _made_up_sentences(source)
     variants = itertools.starmap(Variant, itertools.product([True, False], repeat=3))
     if (best := _best({each: model.decode(each, sentences[:_FEW]) for each in variants})) is None:
@@ -73,7 +67,7 @@ def _is_scaled(scaled: Decoded, unscaled: Decoded, is_learnt: bool) -> bool | No
     return True if lead > (-_CLEAR_LEAD / 2 if is_learnt else _CLEAR_LEAD) else None
 
 
-def _has_learnt_to_attend(settings: Settings, arrays: Mapping[str, Array]) -> bool:
+def has_learnt_to_attend(settings: Settings, arrays: Mapping[str, Array]) -> bool:
     """Whether a few directions stand out in the queries of some attention to the source."""
     names = [name for name in settings.shapes() if name.endswith("inter.proj_query.weight")]
     queries = (settings.weights(arrays).find(name)[1] for name in names)
