@@ -48,6 +48,8 @@ class InputError(ValueError):
     `remedies` has the arguments to add to the call, if that is what it takes.
     """
 
+    remedies: tuple[Give, ...]
+
     def __init__(self, message: str = "", *remedies: Give) -> None:
         super().__init__(message)
         self.remedies = remedies

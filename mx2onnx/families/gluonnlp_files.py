@@ -19,7 +19,7 @@ class Zoo(Protocol):
 
 
 @dataclass(frozen=True)
-class Origin:
+class ModelFiles:
     params: Path | None  # None stands for seeded weights.
     vocab: Path | None  # Named by the user or by the zoo.
     folder: Path | None = None  # Where else a vocabulary may be.
@@ -51,26 +51,26 @@ class Origin:
         return {role: path for role, path in (("params", self.params), ("vocab", vocab)) if path}
 
 
-def checkpoint_origin(checkpoint: Checkpoint, options: Options) -> Origin:
-    return Origin(checkpoint.params, options.vocab, checkpoint.folder)
+def checkpoint_files(checkpoint: Checkpoint, options: Options) -> ModelFiles:
+    return ModelFiles(checkpoint.params, options.vocab, checkpoint.folder)
 
 
-def zoo_origin(
+def zoo_files(
     model: str, options: Options, default_dataset: str, zoo: Zoo = gluonnlp_zoo
-) -> Origin:
+) -> ModelFiles:
     """Download what the user has not brought. Their own weights imply no dataset."""
     files = zoo.params_files(model)
     dataset = options.dataset or default_dataset
     if dataset not in files:
         raise InputError(f"{model} has no dataset {dataset}. It has{listing(files).rstrip()}")
     if options.random_weights:
-        return Origin(None, options.vocab, dataset=options.dataset)
+        return ModelFiles(None, options.vocab, dataset=options.dataset)
     if options.params and not options.dataset:
-        return Origin(options.params, options.vocab, options.params.parent)
+        return ModelFiles(options.params, options.vocab, options.params.parent)
     params = options.params or fetch_or_advise(files[dataset])
     if options.vocab or (vocab := zoo.vocab_file(dataset)) is None:
-        return Origin(params, options.vocab, dataset=dataset)
-    return Origin(params, fetch_or_advise(vocab), dataset=dataset)
+        return ModelFiles(params, options.vocab, dataset=dataset)
+    return ModelFiles(params, fetch_or_advise(vocab), dataset=dataset)
 
 
 def vocab_texts(vocab: Vocab | None) -> dict[str, tuple[str, str]]:

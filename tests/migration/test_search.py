@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mx2onnx.commands.migrate.model_options import Choice, choose, parts_of_others
+from mx2onnx.commands.migrate.model_options import ModelOptions, choose, parts_of_others
 from mx2onnx.commands.migrate.search import search
 from mx2onnx.commands.migrate.search_archive import search_archive
 from mx2onnx.errors import InputError
@@ -310,7 +310,7 @@ def test_what_convert_is_given(tmp_path, name, options, model, keywords):
 def test_the_images_that_verify_is_given_count_as_a_models_files(tmp_path):
     (photo := tmp_path / "photos/cats/one.jpg").parent.mkdir(parents=True)
     photo.touch()
-    choice = Choice(None, {"verify": {"inputs": str(tmp_path / "photos")}})
+    choice = ModelOptions(None, {"verify": {"inputs": str(tmp_path / "photos")}})
     assert list(choice.named_files()) == [photo]
 
 

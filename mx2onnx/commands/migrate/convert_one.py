@@ -63,7 +63,7 @@ def prepare() -> None:
     gc.freeze()  # A collection in a worker would copy every page.
 
 
-def attempt(
+def convert_and_prove(
     model: str | Path, bundle: Path, options: Mapping[str, Any], proof: Outcome | None = None
 ) -> Iterator[Outcome]:
     """Yields the outcome so far, since the process may be killed.

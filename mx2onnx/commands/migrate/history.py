@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from mx2onnx.bundle import Bundle, verdict
 from mx2onnx.commands.migrate.convert_one import Outcome
 from mx2onnx.commands.migrate.ledger import Ledger, digest
-from mx2onnx.commands.migrate.model_options import Choice
+from mx2onnx.commands.migrate.model_options import ModelOptions
 from mx2onnx.commands.migrate.report import JSON, Migration
 from mx2onnx.commands.migrate.workers import Limits
 from mx2onnx.errors import InputError
@@ -71,7 +71,7 @@ class History:
         self._book, self._limits, self._last = book, limits, last
         self._installed = _toolkits(installed_versions())
 
-    def record(self, choice: Choice, files: Files, bundle: Path, outcome: Outcome) -> None:
+    def record(self, choice: ModelOptions, files: Files, bundle: Path, outcome: Outcome) -> None:
         """A refusal is quick, and may be mended outside the model's files, so it is not kept."""
         if outcome.stopped in ("time", "memory") or (outcome.family and not outcome.stopped):
             value = {
@@ -82,7 +82,7 @@ class History:
             self._book.keep("model", choice.model.name, self._key(choice, files), value)
 
     def recall(
-        self, choice: Choice, files: Files, bundle: Path, force: bool, ignore_verdict: bool
+        self, choice: ModelOptions, files: Files, bundle: Path, force: bool, ignore_verdict: bool
     ) -> tuple[Outcome | None, Outcome | None]:
         """The outcome that holds, or else a proof to keep if no new one can be had."""
         name = choice.model.name
@@ -110,7 +110,7 @@ class History:
             self._book.forget("model", name)
         return None, proof
 
-    def _earlier(self, choice: Choice, files: Files, bundle: Path) -> Outcome | None:
+    def _earlier(self, choice: ModelOptions, files: Files, bundle: Path) -> Outcome | None:
         """That of the same files and flags, if its bundle is as it was."""
         name = choice.model.name
         kept = self._book.latest("model", name)
@@ -130,10 +130,10 @@ class History:
         self._book.keep("model", name, None, kept)
         return kept
 
-    def _identity(self, choice: Choice, files: Files) -> str:
+    def _identity(self, choice: ModelOptions, files: Files) -> str:
         return digest([choice.options, by_name(files, self._root)])
 
-    def _key(self, choice: Choice, files: Files) -> object:
+    def _key(self, choice: ModelOptions, files: Files) -> object:
         hashes = {str(path): found for path, found in files.items()}
         return [_RECORD_VERSION, choice.arguments(self._root), hashes, self._versions]
 

@@ -15,10 +15,10 @@ import psutil
 from mx2onnx import progress
 from mx2onnx.bundle import PathArg, is_bundle
 from mx2onnx.commands.migrate import ledger
-from mx2onnx.commands.migrate.convert_one import Outcome, attempt, prepare
+from mx2onnx.commands.migrate.convert_one import Outcome, convert_and_prove, prepare
 from mx2onnx.commands.migrate.history import PACKAGES, Files, History, LastReport, by_name
 from mx2onnx.commands.migrate.ledger import Ledger, digest, stamp
-from mx2onnx.commands.migrate.model_options import Choice, choose, parts_of_others
+from mx2onnx.commands.migrate.model_options import ModelOptions, choose, parts_of_others
 from mx2onnx.commands.migrate.report import JSON, Entry, Migration, write_reports
 from mx2onnx.commands.migrate.search import Findings, Model, epochs_note, search
 from mx2onnx.commands.migrate.search_archive import search_archive
@@ -83,7 +83,7 @@ class _Run:
         self._migration, self._book, self._limits = migration, book, limits
         self._root, self._out = migration.folder, migration.output
 
-    def finish(self, choices: list[Choice], force: bool, ignore_verdict: bool) -> None:
+    def finish(self, choices: list[ModelOptions], force: bool, ignore_verdict: bool) -> None:
         migration, waiting, tasks = self._migration, {}, {}
         for choice in progress.track(choices, "model", label="Looking for changes"):
             model = choice.model
@@ -99,7 +99,7 @@ class _Run:
             else:
                 waiting[model.name] = choice, files
                 given, keywords = choice.arguments(self._root)
-                tasks[model.name] = partial(attempt, given, bundle, keywords, proof=proof)
+                tasks[model.name] = partial(convert_and_prove, given, bundle, keywords, proof=proof)
         unchanged = sum(entry.unchanged for entry in migration.models)
         progress.announce(
             f"Found {plural(len(choices), 'model')}: {unchanged:,} unchanged, "
@@ -126,7 +126,7 @@ class _Run:
         finally:
             self._report(waiting)
 
-    def _bundle(self, choice: Choice) -> Path:
+    def _bundle(self, choice: ModelOptions) -> Path:
         """The digest keeps apart names that differ only in case, or in what is dropped here."""
         name = choice.model.name
         stem = re.sub(r"(-symbol)?\.json$|\.params$", "", name)
@@ -135,7 +135,7 @@ class _Run:
 
     def _enter(
         self,
-        choice: Choice,
+        choice: ModelOptions,
         files: Files,
         outcome: Outcome,
         unchanged: bool = False,
@@ -154,7 +154,7 @@ class _Run:
         )
         self._migration.models.append(entry)
 
-    def _report(self, waiting: Mapping[str, tuple[Choice, object]]) -> float:
+    def _report(self, waiting: Mapping[str, tuple[ModelOptions, object]]) -> float:
         migration = self._migration
         current = {entry.bundle for entry in migration.models}
         current |= {self._bundle(choice) for choice, _ in waiting.values()}
@@ -243,7 +243,7 @@ def _wanted(
     found: Findings,
     options: Mapping[str, Mapping[str, Any]],
     last: LastReport,
-) -> list[Choice]:
+) -> list[ModelOptions]:
     root, left_out = migration.folder, found.left_out
     if not found.models:
         passed_over = listing((f"{name}: {why}" for name, why in left_out.items()), 10)

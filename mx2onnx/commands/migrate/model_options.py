@@ -19,7 +19,7 @@ _OWN = {"model", "plugins", "skip", "verify"}
 
 
 @dataclass(frozen=True)
-class Choice:
+class ModelOptions:
     """One model, as it is to be converted."""
 
     model: Model
@@ -50,7 +50,7 @@ class Choice:
 
 def choose(
     root: Path, models: list[Model], options: Mapping[str, Mapping[str, Any]]
-) -> list[Choice]:
+) -> list[ModelOptions]:
     """A key is a model, a folder or archive with models, or a pattern. Later keys override."""
     chosen: dict[str, dict[str, Any]] = {model.name: {} for model in models}
     paths = {model.name: _paths(model) for model in models}
@@ -71,10 +71,10 @@ def choose(
             f"these are given options, but name no model in {root}{listing(idle)}"
             "Give each model's path from that folder."
         )
-    return [Choice(model, chosen[model.name]) for model in models]
+    return [ModelOptions(model, chosen[model.name]) for model in models]
 
 
-def parts_of_others(root: Path, choices: list[Choice]) -> dict[str, str]:
+def parts_of_others(root: Path, choices: list[ModelOptions]) -> dict[str, str]:
     """Lone symbols and weights that another model's options name, with that model."""
     users = {
         Path(choice.options[role]).expanduser().resolve(): choice.model.name

@@ -29,7 +29,7 @@ def answer_with(
     open_piece: Callable[[str], Session],
 ) -> Answers:
     if (head := settings.token_head) is None:
-        return _of_sentences(tokenizer.encode(lines), tokenizer, settings, open_piece)
+        return _classes_or_masks(tokenizer.encode(lines), tokenizer, settings, open_piece)
     texts: list[Question | Sentence] = []
     if head.predicts == "span":
         texts += read_questions(tokenizer, lines)
@@ -45,13 +45,13 @@ def answer_with(
     return Answers(said, outputs | inputs | numbers, run, records)
 
 
-def _of_sentences(
+def _classes_or_masks(
     inputs: dict[str, Array],
     tokenizer: WordPiece,
     settings: Settings,
     open_piece: Callable[[str], Session],
 ) -> Answers:
-    """Each line's class, or the words for its masks."""
+    """Run the model, and read each line's class or the words for its masks."""
     run = partial(run_sentences, open_piece(MODEL), inputs)
     outputs, said = run(), []
     records: list[dict[str, Any]] = []
@@ -103,7 +103,7 @@ def filled_masks(head: Session, sequence: Array, masked: Array) -> Iterator[tupl
 
 
 def mask_logits(head: Session, sequence: Array, masked: Array) -> Array:
-    """Of one row, for each position that `masked` marks."""
+    """The logits of one row at each position that `masked` marks."""
     positions = np.flatnonzero(masked)
     (logits,) = head.run({"sequence": sequence[None], "masked_positions": positions[None]})
     return np.asarray(logits[0])

@@ -10,7 +10,7 @@ _DENSE, _NORM = "(weight|bias)", "(?:bert)?layernorm0_(gamma|beta)"
 
 
 def naming(names: Collection[str]) -> Rules:
-    """The encoder, the model and the block around it each have a prefix, which may be anything."""
+    """The rules that map prefixed names to attribute paths. Any prefix is accepted."""
     encoder, model = (_prefix(names, end) for end in (_POSITIONS, _WORDS))
     if encoder is None or model is None:
         return {}

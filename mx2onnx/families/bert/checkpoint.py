@@ -99,7 +99,7 @@ class Settings(BaseModel, frozen=True):
 
     @property
     def classes(self) -> int | None:
-        """Of a tagger or a classifier. A head of one unit was trained for regression."""
+        """The number of classes, or None for a span or for regression (a head of one unit)."""
         return (
             self.wrapper.classes
             if self.wrapper and self.wrapper.classes > 1 and self.task != "span"
@@ -152,16 +152,16 @@ class Settings(BaseModel, frozen=True):
 
 
 def default_epsilon(*, token_types: bool) -> float:
-    """GluonNLP's, for BERT and for the models without token types: RoBERTa and DistilBERT."""
+    """GluonNLP's default. RoBERTa and DistilBERT, which lack token types, have their own."""
     return 1e-12 if token_types else 1e-5
 
 
-def read_settings(arrays: Mapping[str, Array], origin: str, told: Mapping[str, Any]) -> Settings:
-    """`told` has the settings that weights cannot tell. Lists every weight that does not fit."""
+def read_settings(arrays: Mapping[str, Array], origin: str, known: Mapping[str, Any]) -> Settings:
+    """`known` has the settings that weights cannot tell. Lists every weight that does not fit."""
     try:
         found = _sizes_and_heads(arrays)
         epsilon = default_epsilon(token_types=found["token_types"] is not None)
-        settings = Settings(**{**found, "epsilon": epsilon, **told})
+        settings = Settings(**{**found, "epsilon": epsilon, **known})
     except KeyError as error:
         raise _misfit(origin, [f"missing     {error.args[0]}"]) from None
     except (IndexError, ValueError):

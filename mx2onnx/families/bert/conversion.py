@@ -10,9 +10,9 @@ from mx2onnx.families.bert.checkpoint import Settings, read_settings
 from mx2onnx.families.bert.logs import training_log
 from mx2onnx.families.bert.network import Network
 from mx2onnx.families.bert.pieces import signatures
-from mx2onnx.families.bert.settle_settings import Sources
+from mx2onnx.families.bert.settle_settings import SettingSources
 from mx2onnx.families.bert.vocabulary import is_wordpiece, lowercase_claim, made_up_vocab
-from mx2onnx.families.gluonnlp_files import checkpoint_origin, vocab_texts, zoo_origin
+from mx2onnx.families.gluonnlp_files import checkpoint_files, vocab_texts, zoo_files
 from mx2onnx.families.traced import traced_graphs
 from mx2onnx.source.block_names import read_by_path
 from mx2onnx.source.heads import attentions_in, settle_heads, shown_heads
@@ -22,21 +22,21 @@ from mx2onnx.source.weights import GluonWeights
 
 
 def convert(model: Checkpoint | str, options: Options) -> Converted:
-    told = {"token_dtype": options.token_dtype or "int64"}
+    known = {"token_dtype": options.token_dtype or "int64"}
     zoo_name, named = None, None
     if isinstance(model, str):
-        zoo_name, origin = model, zoo_origin(model, options, zoo.MODELS[model].dataset)
-        named = zoo.zoo_settings(model, origin.seeded_vocab_size(zoo.MODELS[model].vocab), told)
+        zoo_name, origin = model, zoo_files(model, options, zoo.MODELS[model].dataset)
+        named = zoo.zoo_settings(model, origin.seeded_vocab_size(zoo.MODELS[model].vocab), known)
     else:
-        origin = checkpoint_origin(model, options)
+        origin = checkpoint_files(model, options)
     if origin.params is None:
         assert named is not None
         settings, arrays = named, zoo.seeded_checkpoint(named)
     else:
         arrays = read_by_path(origin.params, naming)
-        settings = read_settings(arrays, str(origin.params), told | {"heads": 1})
+        settings = read_settings(arrays, str(origin.params), known | {"heads": 1})
     log = training_log(options.log, origin.params, settings)
-    sources, name = Sources(settings, options, log), str(origin.params or model)
+    sources, name = SettingSources(settings, options, log), str(origin.params or model)
     claims = Claim(options.heads, "given"), sources.logged_heads()
     heads, labels, vocab_path, length = all_at_once(
         lambda: _heads(arrays, settings, name, zoo_name, *claims),

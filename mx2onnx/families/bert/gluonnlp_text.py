@@ -75,7 +75,7 @@ class GluonReader:
             said = self._vocab.to_tokens(logits.argmax(-1).tolist())
         else:
             logits, said = outputs[0][:, 0], []
-        return _likeliest([ids], logits, said)
+        return likeliest_answer([ids], logits, said)
 
     def _tags(self, line: str) -> TextAnswer:
         words = [self._tokenizer(word) for word in line.split()]
@@ -89,7 +89,9 @@ class GluonReader:
             logits |= {place: outputs[-1][0, 1 + place - start] for place in owned}
         firsts = itertools.accumulate(map(len, words[:-1]), initial=0)
         chosen = np.array([logits[first] for first in firsts])
-        return _likeliest(read, chosen, list(map(self._model.label, chosen.argmax(-1).tolist())))
+        return likeliest_answer(
+            read, chosen, list(map(self._model.label, chosen.argmax(-1).tolist()))
+        )
 
     def _answer(self, question: str, context: str) -> TextAnswer:
         text, words = self._text, context.split()
@@ -125,7 +127,7 @@ class GluonReader:
     def _windows(
         self, tokens: list[str], room: int, stride: int
     ) -> list[tuple[list[str], int, list[int]]]:
-        """Each one's tokens, its start, and the places for which it has the most context."""
+        """Each window's tokens, its start, and the places where it has the most context."""
         parts, spans = self._squad.get_doc_spans(tokens, room, stride)
         is_best = self._squad.check_is_max_context
         return [
@@ -144,7 +146,7 @@ class GluonReader:
         return [each.tolist() for each in ids.values()], self._run(MODEL, inputs)
 
 
-def _likeliest(read: list[Any], logits: Array, said: list[str]) -> TextAnswer:
+def likeliest_answer(read: list[Any], logits: Array, said: list[str]) -> TextAnswer:
     return TextAnswer(
         read, logits.argmax(-1).tolist(), float(logits.max(-1).mean()), " ".join(said)
     )

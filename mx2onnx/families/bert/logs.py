@@ -85,7 +85,7 @@ def _model_and_dataset(model: Settings) -> dict[str, Shown]:
 
 
 def _length(model: Settings) -> dict[str, Shown]:
-    """The default is allowed past a short table, whose last row GluonNLP then repeats."""
+    """Check the logged length. GluonNLP lets the default exceed the position table."""
     assert model.task is not None
     usual = SCRIPT_LENGTHS[model.task]
 

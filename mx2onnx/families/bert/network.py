@@ -83,7 +83,7 @@ def _wrapped(body: Any, settings: Settings) -> Any:
 
 
 def _with_token_head(body: Any, head: TokenHead, width: int) -> Any:
-    """These blocks are in GluonNLP's scripts, not in its package. This holds their parameters."""
+    """A block that holds the head's weights. The real one is not in GluonNLP's package."""
     gluon = load_mxnet().gluon
     block = gluon.HybridBlock(prefix="qa_" if head.predicts == "span" else "tagger_")
     setattr(block, head.wraps, body)

@@ -25,7 +25,7 @@ from mx2onnx.source.training_log import TrainingLog
 _SCRIPT = "the default of GluonNLP's script"
 
 
-class Sources:
+class SettingSources:
     """What can tell the settings of the weights that `model` describes."""
 
     def __init__(self, model: Settings, options: Options, log: TrainingLog | None) -> None:
@@ -99,7 +99,7 @@ class Sources:
         )
 
     def answering(self, max_length: Setting | None) -> list[Setting]:
-        """SQuAD's. Its windows were never part of the model, so the script's defaults are fair."""
+        """The settings of question answering. Windows default to those of GluonNLP's script."""
         length = max_length.value if max_length else SCRIPT_LENGTHS["span"]
         usual = {"doc_stride": SCRIPT_STRIDE, "max_query_length": SCRIPT_QUERY_LENGTH}
         detail = _SCRIPT
@@ -142,7 +142,7 @@ class Sources:
         return settle(name, Claim(getattr(self._options, name), "given"), *claims)
 
     def _settle(self, name: str, *claims: Claim, otherwise: Claim) -> Setting:
-        """A recipe says what is usual, so a source that knows better does not contradict it."""
+        """Use `otherwise` only if no source knows. Departing from it is no contradiction."""
         value, origin, detail = otherwise
         usual = Setting(name=name, value=value, origin=origin, detail=detail)
         return self._known(name, *claims) or usual

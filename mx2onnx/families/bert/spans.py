@@ -30,7 +30,7 @@ class Question:
     settings: TextSettings
 
     def choose(self, logits: Sequence[Array]) -> Span:
-        """`logits` has the start's and the end's for each token of each row."""
+        """The best span. `logits` has a start and an end score for each token of each row."""
         settings = self.settings
         spans = [
             _best_span(window, scores[: len(question) + len(part)], len(question), settings)
@@ -102,7 +102,7 @@ def _columns(line: str, number: int) -> tuple[str, str]:
 
 
 def _best_span(window: Window, logits: Array, skipped: int, settings: TextSettings) -> Span:
-    """It starts in the window's own part. The first `skipped` of `logits` are the question's."""
+    """The best span that starts in `window.own`. The first `skipped` logits are skipped."""
     if (count := settings.n_best_size) and count < len(logits):
         logits = np.where(logits >= np.sort(logits, axis=0)[-count], logits, -np.inf)
     offset, size = window.tokens.start, len(window.tokens)

@@ -23,7 +23,7 @@ class Sentence:
     label: Callable[[int], str]
 
     def word_logits(self, logits: Sequence[Array]) -> Array:
-        """`logits` has the tags' for each token of each row, [CLS] included."""
+        """The logits of each word's first token. `logits` covers each row, with its [CLS]."""
         owned = [
             scores[1 + np.array(window.own, np.int64) - window.tokens.start]
             for window, scores in zip(self.windows, logits, strict=True)
@@ -50,7 +50,7 @@ def read_sentences(
         ids: list[int] = []
         for word in words:
             pieces = tokenizer.ids(word) or [unknown_id]
-            firsts.append(len(ids) + min(_openers(word), len(pieces) - 1))
+            firsts.append(len(ids) + min(_leading_brackets(word), len(pieces) - 1))
             ids += pieces
         parts = windows(len(ids), room, min(SCRIPT_STRIDE, room // 2))
         rows = [tokenizer.row(part.of(ids), []) for part in parts]
@@ -60,7 +60,7 @@ def read_sentences(
     return sentences
 
 
-def _openers(word: str) -> int:
-    """The brackets and quotes that it starts with. In training they were words of their own."""
+def _leading_brackets(word: str) -> int:
+    """Count the brackets and quotes that start a word. In training they stood alone."""
     opens = [c == '"' or unicodedata.category(c) in ("Ps", "Pi") for c in word]
     return opens.index(False) if False in opens else 0

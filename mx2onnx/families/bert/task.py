@@ -40,7 +40,7 @@ class MaskedWords(Task):
             )
 
     def graph(self) -> ir.Model:
-        """The head's nodes go behind the model's, and read its copy of the tied embedding."""
+        """Join the model and its head in one graph, with one copy of the tied embedding."""
         model, head = (
             load_graph(self.bundle.path(self.bundle.piece(name).file))
             for name in (MODEL, MASKED_WORDS)
@@ -67,11 +67,11 @@ class MaskedWords(Task):
         return model
 
     def corpus(self, *texts: list[str]) -> Corpus:
-        """Lines of like length go together."""
+        """Batches of lines of similar length."""
         tokenizer = WordPiece(self.bundle)
         if tokenizer.vocab.special_id("mask") is None:
             raise InputError(f"the vocabulary of {self.bundle.folder} has no mask token.")
-        rows = [row for row in tokenizer.rows(texts[0]) if _words(row)]
+        rows = [row for row in tokenizer.rows(texts[0]) if _word_positions(row)]
         rows.sort(key=lambda row: sum(map(len, row)))
         return [
             functools.partial(self._batch, tokenizer, rows[start : start + self._size])
@@ -84,7 +84,7 @@ class MaskedWords(Task):
         inputs: Batch = {"tokens": tokens, "valid_length": np.full(self._size, length, np.float32)}
         if self._settings.token_types:
             inputs["token_types"] = np.zeros_like(tokens)
-        return inputs | _chosen(tokens, [range(length)] * self._size, rng), self._size
+        return inputs | _words_to_predict(tokens, [range(length)] * self._size, rng), self._size
 
     def params(self, weights: Mapping[str, Array]) -> dict[str, Array]:
         stored = GluonWeights(weights, self._settings.tied)
@@ -93,7 +93,7 @@ class MaskedWords(Task):
     def _batch(self, tokenizer: WordPiece, rows: Sequence[Row], rng: np.random.Generator) -> Batch:
         batch = tokenizer.padded(rows)
         tokens = batch["tokens"]
-        batch |= _chosen(tokens, list(map(_words, rows)), rng)
+        batch |= _words_to_predict(tokens, list(map(_word_positions, rows)), rng)
         for row, slot in np.argwhere(batch["label_mask"]):
             place, draw = batch["masked_positions"][row, slot], rng.random()
             if draw < _MASKED:
@@ -103,13 +103,15 @@ class MaskedWords(Task):
         return batch
 
 
-def _words(row: Row) -> list[int]:
-    """The places of all but [CLS] and [SEP]."""
+def _word_positions(row: Row) -> list[int]:
+    """The positions of all tokens but [CLS] and [SEP]."""
     first, second = map(len, row)
     return [*range(1, first - 1), *range(first, first + second - 1)]
 
 
-def _chosen(tokens: Array, places: Sequence[Sequence[int]], rng: np.random.Generator) -> Batch:
+def _words_to_predict(
+    tokens: Array, places: Sequence[Sequence[int]], rng: np.random.Generator
+) -> Batch:
     picks = [
         rng.choice(row, max(round(_CHOSEN * len(row)), 1), replace=False).tolist() for row in places
     ]

@@ -10,6 +10,7 @@ from mx2onnx.bundle import Bundle
 from mx2onnx.errors import Mx2onnxWarning
 from mx2onnx.families.bert.answers import answer_with, mask_logits
 from mx2onnx.families.bert.checkpoint import MASKED_WORDS, Settings
+from mx2onnx.families.bert.gluonnlp_text import likeliest_answer
 from mx2onnx.families.bert.spans import read_questions
 from mx2onnx.families.bert.tags import read_sentences
 from mx2onnx.families.bert.tokenizer import WordPiece
@@ -40,7 +41,7 @@ def text_probe(bundle: Bundle, device: str) -> TextProbe | None:
 
 
 def _lines(tokenizer: WordPiece, model: Settings) -> list[str]:
-    """The vocabulary's own words count even where it lacks those of the sentences."""
+    """Fixed sentences, and some of the vocabulary's own words in case it lacks theirs."""
     words = [token for token in tokenizer.vocab.tokens if token.isascii() and token.isalpha()]
     some = [word for word in words[:: len(words) // 12 + 1] if len(tokenizer.ids(word)) == 1]
     some = some or ["a"]
@@ -82,6 +83,4 @@ def _answer(
         logits = mask_logits(open_piece(MASKED_WORDS), arrays["sequence"][0], masked)
     else:
         logits = arrays["sequence"][:, 0]  # With no head to read, that of [CLS] stands in.
-    return TextAnswer(
-        read, logits.argmax(-1).tolist(), float(logits.max(-1).mean()), " ".join(said)
-    )
+    return likeliest_answer(read, logits, said)

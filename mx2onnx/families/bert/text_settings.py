@@ -40,7 +40,7 @@ def text_settings(bundle: Bundle) -> TextSettings:
 
 
 def window_defaults(length: int) -> dict[str, Any]:
-    """The SQuAD script's, shrunk for an input that is too short for them."""
+    """The SQuAD script's defaults, reduced if the model's input is too short for them."""
     half = max((length - 3) // 2, 1)
     return {
         "doc_stride": min(SCRIPT_STRIDE, half),

@@ -63,7 +63,7 @@ class WordPiece:
         return rows
 
     def require_length(self, line: int, tokens: int) -> None:
-        """For a line that does not fit one row."""
+        # Asked for a line that does not fit one row.
         if self.text.max_length is None:
             raise InputError(
                 f"line {line} has {tokens:,} tokens, so its answer depends on the length at which "

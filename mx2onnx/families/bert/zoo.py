@@ -43,7 +43,7 @@ def names_with_shape(model: Settings) -> list[str]:
     return [name for name in MODELS if zoo_settings(name, 1, {}).model_dump(include=sizes) == shape]
 
 
-def zoo_settings(name: str, vocab: int, told: Mapping[str, Any]) -> Settings:
+def zoo_settings(name: str, vocab: int, known: Mapping[str, Any]) -> Settings:
     """The model with every head that GluonNLP gives it by default."""
     hparams = load_gluonnlp().model.bert.bert_hparams[name]
     types = hparams.get("token_type_vocab_size")
@@ -61,7 +61,7 @@ def zoo_settings(name: str, vocab: int, told: Mapping[str, Any]) -> Settings:
         "activation": hparams.get("activation", "gelu"),
         "epsilon": hparams.get("layer_norm_eps", default_epsilon(token_types=bool(types))),
     }
-    return Settings(**{**settings, **told})
+    return Settings(**{**settings, **known})
 
 
 def seeded_checkpoint(settings: Settings) -> dict[str, Array]:

@@ -32,7 +32,7 @@ class Settings(BaseModel, frozen=True):
 
     @property
     def widths(self) -> list[int]:
-        """Of each layer's state. The last has to fit the embedding that it is tied to."""
+        """The width of each layer's state. A tied last layer has the embedding's width."""
         return [self.hidden] * (self.layers - 1) + [self.embed if self.tie_weights else self.hidden]
 
     def shapes(self) -> Shapes:
@@ -47,8 +47,8 @@ class Settings(BaseModel, frozen=True):
         return shapes | dense_shapes("decoder.0", self.vocab, inputs)
 
 
-def read_settings(arrays: Mapping[str, Array], origin: str, told: Mapping[str, Any]) -> Settings:
-    """`told` has the settings that weights cannot tell. Lists every weight that does not fit."""
+def read_settings(arrays: Mapping[str, Array], origin: str, known: Mapping[str, Any]) -> Settings:
+    """`known` has the settings that weights cannot tell. Lists every weight that does not fit."""
     kind = "standard" if any(name.startswith(_STACKED) for name in arrays) else "awd"
     try:
         # A tied weight is saved under both of its names, or under one.
@@ -62,7 +62,7 @@ def read_settings(arrays: Mapping[str, Array], origin: str, told: Mapping[str, A
             "vocab": embedding.shape[0],
             "tie_weights": same(embedding, arrays.get(_DECODER, embedding)),
         }
-        settings = Settings(**sizes, **told)
+        settings = Settings(**sizes, **known)
     except KeyError as error:
         raise _misfit(origin, [f"missing     {error.args[0]}"]) from None
     except (IndexError, ValueError):
@@ -80,7 +80,7 @@ def read_settings(arrays: Mapping[str, Array], origin: str, told: Mapping[str, A
 
 
 def naming(names: Collection[str]) -> Rules:
-    """Under block prefixes. Other recurrent models lack the Sequential around each part."""
+    """The rules that map prefixed names to paths. They fit no other recurrent model."""
     cell, weight = "(?:lstm|gru|rnn)", "(i2h|h2h)_(weight|bias)"
     return {
         ".*sequential0_embedding0_weight": _EMBEDDING,

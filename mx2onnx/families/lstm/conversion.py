@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mx2onnx.families.base import Converted, Options
-from mx2onnx.families.gluonnlp_files import checkpoint_origin, vocab_texts, zoo_origin
+from mx2onnx.families.gluonnlp_files import checkpoint_files, vocab_texts, zoo_files
 from mx2onnx.families.lstm.checkpoint import Settings, naming, read_settings
 from mx2onnx.families.lstm.network import Network, signature
 from mx2onnx.families.random_weights import seeded_weights
@@ -19,19 +19,19 @@ DATASET, DATASET_VOCAB = "wikitext-2", 33278
 
 
 def convert(model: Checkpoint | str, options: Options) -> Converted:
-    told: dict[str, Any] = {"token_dtype": options.token_dtype or "int64"}
+    known: dict[str, Any] = {"token_dtype": options.token_dtype or "int64"}
     if isinstance(model, str):
-        origin = zoo_origin(model, options, DATASET)
+        origin = zoo_files(model, options, DATASET)
     else:
-        origin = checkpoint_origin(model, options)
+        origin = checkpoint_files(model, options)
     if origin.params is None:
-        settings = zoo_settings(str(model), origin.seeded_vocab_size(DATASET_VOCAB), told)
+        settings = zoo_settings(str(model), origin.seeded_vocab_size(DATASET_VOCAB), known)
         arrays = seeded_weights(settings.shapes(), settings.tied)
     else:
         arrays = read_by_path(origin.params, naming)
-        settings = read_settings(arrays, str(origin.params), told)
+        settings = read_settings(arrays, str(origin.params), known)
         if isinstance(model, str) and model.startswith(settings.kind):
-            rates = zoo_settings(model, settings.vocab, told).dropouts
+            rates = zoo_settings(model, settings.vocab, known).dropouts
             settings = settings.model_copy(update={"dropouts": rates})
     vocab = origin.find_vocab(settings.vocab)
     weights = GluonWeights(arrays, settings.tied)
@@ -43,7 +43,7 @@ def convert(model: Checkpoint | str, options: Options) -> Converted:
     )
 
 
-def zoo_settings(name: str, vocab: int, told: Mapping[str, Any]) -> Settings:
+def zoo_settings(name: str, vocab: int, known: Mapping[str, Any]) -> Settings:
     kind = name.partition("_")[0]
     hparams = getattr(load_gluonnlp().model.language_model, f"{kind}_lstm_lm_hparams")[name]
     sizes = {
@@ -55,4 +55,4 @@ def zoo_settings(name: str, vocab: int, told: Mapping[str, Any]) -> Settings:
         "tie_weights": hparams["tie_weights"],
         "dropouts": {key: rate for key, rate in hparams.items() if "drop" in key},
     }
-    return Settings(**sizes, **told)
+    return Settings(**sizes, **known)

@@ -68,7 +68,7 @@ def read_config(path: Path, version: str) -> Settings:
             f"{path.parent} is a model of Sockeye {version}, and only those of 1.18 and 2.1 to 2.3 "
             f"convert. {advice}"
         )
-    uncovered, damaged = list(_uncovered(document)), []
+    uncovered, damaged = list(_pop_unsupported(document)), []
     try:
         settings = Settings.model_validate(document | {"version": version})
     except ValidationError as error:
@@ -129,8 +129,8 @@ def _require_transformer(folder: Path, document: _Tagged, version: str) -> None:
         )
 
 
-def _uncovered(document: _Tagged) -> Iterator[str]:
-    """Those that deserve their everyday name. Takes them out of the document."""
+def _pop_unsupported(document: _Tagged) -> Iterator[str]:
+    """Remove unsupported features from the document, and return their everyday names."""
     for side in ("encoder", "decoder"):
         stack = document.get(f"config_{side}")
         if isinstance(stack, dict) and stack.pop("conv_config", None) is not None:

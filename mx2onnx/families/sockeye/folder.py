@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from mx2onnx.errors import InputError, argument, first_few
+from mx2onnx.errors import Give, InputError, argument, first_few
 from mx2onnx.files.reading import read_json, wrong_kind
 from mx2onnx.source.locate import files_in
 from mx2onnx.source.vocab import Vocab
@@ -20,7 +20,7 @@ _VOCABULARY = "a Sockeye vocabulary in JSON"
 
 
 def is_model(folder: Path) -> bool:
-    """Also if a file or two are missing, so that the message can say which."""
+    """Whether this is a model's folder. One that lacks a file counts, to be told which."""
     found = {name for name in _MARKS if os.path.lexists(folder / name)}
     return len(found) >= 3 or {CONFIG, PARAMS} <= found
 
@@ -46,7 +46,8 @@ def best_params(folder: Path) -> Path:
         if others
         else ""
     )
-    raise InputError(f"{path} {cause}. Copy it from the folder that training wrote{choice}.")
+    message = f"{path} {cause}. Copy it from the folder that training wrote{choice}."
+    raise InputError(message, Give("params")) if others else InputError(message)
 
 
 def read_vocab(path: Path, size: int) -> Vocab:

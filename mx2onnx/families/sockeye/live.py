@@ -15,13 +15,14 @@ from mx2onnx.arrays import Array
 from mx2onnx.errors import MissingDependencyError, NoReferenceError
 from mx2onnx.families.sockeye.config import read_config
 from mx2onnx.families.sockeye.settings import Settings
+from mx2onnx.families.traced import to_numpy
 from mx2onnx.gluon.loader import INSTALL_HINT, load_mxnet
 from mx2onnx.gluon.symbols import complaint, run_symbol
 
 _LAST_RELEASES = {"1.18": "1.18.106", "2.1": "2.1.21", "2.2": "2.2.8", "2.3": "2.3.24"}
 
 
-class Original(ABC):
+class LiveSockeye(ABC):
     """Source tokens are [batch, length, factors] here, even if the word is the only factor."""
 
     arrays: dict[str, Array]  # Its checkpoint, as MXNet read it.
@@ -61,13 +62,13 @@ class Original(ABC):
     def project(self, hidden: Array) -> Array: ...
 
     def log_probs(self, hidden: Array) -> Array:
-        return _numpy(self._nd(self.project(hidden)).log_softmax())
+        return to_numpy(self._nd(self.project(hidden)).log_softmax())
 
     def _nd(self, array: Array) -> Any:
         return self._mx.nd.array(array, dtype="float32")
 
 
-class Symbolic(Original):
+class Symbolic(LiveSockeye):
     """Sockeye 1."""
 
     def _load(self, sockeye: Any, params: Path) -> None:
@@ -116,7 +117,7 @@ class Symbolic(Original):
         return projected.reshape(*projected.shape[:2], self._heads, -1).transpose(0, 2, 1, 3)
 
 
-class Imperative(Original):
+class Imperative(LiveSockeye):
     """Sockeye 2."""
 
     def _load(self, sockeye: Any, params: Path) -> None:
@@ -128,14 +129,14 @@ class Imperative(Original):
         self._recurrent = "ssru" in getattr(self._config.config_decoder, "decoder_type", "")
 
     def embed_source(self, tokens: Array) -> Array:
-        return _numpy(self._model.embedding_source(self._nd(tokens), self._ones(tokens))[0])
+        return to_numpy(self._model.embedding_source(self._nd(tokens), self._ones(tokens))[0])
 
     def embed_target(self, tokens: Array) -> Array:
         tokens = tokens[:, :, None] if self._series == "2.3" else tokens
-        return _numpy(self._model.embedding_target(self._nd(tokens), self._ones(tokens))[0])
+        return to_numpy(self._model.embedding_target(self._nd(tokens), self._ones(tokens))[0])
 
     def encode(self, embedded: Array, lengths: Array) -> Array:
-        return _numpy(self._model.encoder(self._nd(embedded), self._nd(lengths))[0])
+        return to_numpy(self._model.encoder(self._nd(embedded), self._nd(lengths))[0])
 
     def memory_heads(self, memory: Array) -> list[Array]:
         states = self._model.decoder.init_state_from_encoder(self._nd(memory), self._ones(memory))
@@ -154,18 +155,18 @@ class Imperative(Original):
                 caches = [state.reshape(step.shape) for state in past]
             else:  # Sockeye starts each cache with one step of zeros.
                 caches = [heads[:, :, 1:] for heads in self._split(past)]
-            yield _numpy(output).reshape(step.shape), caches
+            yield to_numpy(output).reshape(step.shape), caches
 
     def project(self, hidden: Array) -> Array:
-        return _numpy(self._model.output_layer(self._nd(hidden), None))
+        return to_numpy(self._model.output_layer(self._nd(hidden), None))
 
     def _ones(self, batch: Array) -> Any:
         return self._nd(np.ones(len(batch)))
 
     def _of_kind(self, kind: str, states: list[Any]) -> list[Array]:
-        """Sockeye marks those of the encoder with "e", and those of the decoder with "d"."""
+        """The states of one kind: Sockeye marks the encoder's "e" and the decoder's "d"."""
         kinds = zip(self._model.state_structure(), states, strict=True)
-        return [_numpy(state) for found, state in kinds if found == kind]
+        return [to_numpy(state) for found, state in kinds if found == kind]
 
     def _split(self, states: list[Array]) -> list[Array]:
         """From 2.2, one state is a layer's keys and values: [length, batch, heads * 2 * size]."""
@@ -175,7 +176,7 @@ class Imperative(Original):
         return [heads for pair in pairs for heads in pair.transpose(3, 1, 2, 0, 4)]
 
 
-def load_original(settings: Settings, config: Path, params: Path) -> Original:
+def load_sockeye(settings: Settings, config: Path, params: Path) -> LiveSockeye:
     sockeye = _import_sockeye(settings)
     read_config(config, settings.version)  # Sockeye 1 would run any code in it, so ours goes first.
     try:
@@ -213,8 +214,3 @@ def _advice(settings: Settings) -> str:
     extra = "" if importlib.util.find_spec("mxnet") else f", and install {INSTALL_HINT}"
     # Its own pins are of an MXNet that has no wheel for a current Python.
     return f"run `pip install --no-deps sockeye=={release} portalocker`{extra}."
-
-
-def _numpy(array: Any) -> Array:
-    result: Array = array.asnumpy()
-    return result

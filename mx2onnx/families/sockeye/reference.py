@@ -9,7 +9,7 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER
 from mx2onnx.errors import InputError
-from mx2onnx.families.sockeye.live import load_original
+from mx2onnx.families.sockeye.live import load_sockeye
 from mx2onnx.families.sockeye.settings import Settings
 from mx2onnx.families.sockeye.text_probe import sockeye_answers
 from mx2onnx.families.sockeye.weights import bundle_weights
@@ -25,7 +25,7 @@ Case = tuple[str, dict[str, Array]]
 class SockeyeReference(Reference):
     def __init__(self, settings: Settings, sources: Mapping[str, Path]) -> None:
         self._settings, params = settings, sources["params"]
-        self._model = load_original(settings, sources["config"], params)
+        self._model = load_sockeye(settings, sources["config"], params)
         self._weights = bundle_weights(settings, self._model.arrays, str(params))
         self._files = sources["config"], params
         self._rng = np.random.default_rng(0)
@@ -90,8 +90,8 @@ class SockeyeReference(Reference):
         for name, lengths in self._batches():
             tokens = self._tokens("encoder", len(lengths), lengths.max())
             yield case(name, self._embed("encoder", tokens), lengths)
-        yield case("low variance", self._flat("encoder"), np.ones(2))
-        lengths = self._fitting(4, 1, 3, 2)
+        yield case("low variance", self._low_variance("encoder"), np.ones(2))
+        lengths = self._capped_lengths(4, 1, 3, 2)
         yield case("equal sizes", self._noise("encoder", 4, lengths.max()), lengths)
 
     def _decoder(self) -> Iterator[Case]:
@@ -105,7 +105,10 @@ class SockeyeReference(Reference):
             for step in steps:
                 yield case(f"{name}, step {step}", embedded[:, :step], memory, lengths)
         yield case(
-            "low variance", self._flat("decoder"), self._noise("encoder", 2, 3), np.array([3, 2])
+            "low variance",
+            self._low_variance("decoder"),
+            self._noise("encoder", 2, 3),
+            np.array([3, 2]),
         )
         # Sizes with which the wrong order of inputs still runs.
         inputs, memory = self._noise("decoder", 4, 4), self._noise("encoder", 4, 4)
@@ -152,7 +155,10 @@ class SockeyeReference(Reference):
 
     def _forced_decodings(self) -> Iterator[Sample]:
         """From source ids to the last step's best tokens, for all sentences but the first."""
-        for beam, steps, lengths in ((3, 36, self._fitting(6, 9, 1)), (1, 5, self._fitting(2, 7))):
+        for beam, steps, lengths in (
+            (3, 36, self._capped_lengths(6, 9, 1)),
+            (1, 5, self._capped_lengths(2, 7)),
+        ):
             tokens = self._tokens("encoder", len(lengths), lengths.max())
             prefixes = self._tokens("decoder", len(lengths) * beam, steps)
             prefixes[:, 0] = prefixes[0, 0]  # Beams part after their first token.
@@ -162,12 +168,12 @@ class SockeyeReference(Reference):
     def _batches(self) -> list[tuple[str, Array]]:
         """The valid lengths of each case."""
         return [
-            ("batch of 7", self._fitting(*[16] * 7)),
-            ("batch 1", self._fitting(9)),
-            ("length 1", self._fitting(1, 1, 1)),
-            ("longest", self._fitting(_LONGEST)),
-            ("ragged", self._fitting(11, 1, 10, 4, 7)),
-            ("short and ragged", self._fitting(3, 1)),  # Small enough to store.
+            ("batch of 7", self._capped_lengths(*[16] * 7)),
+            ("batch 1", self._capped_lengths(9)),
+            ("length 1", self._capped_lengths(1, 1, 1)),
+            ("longest", self._capped_lengths(_LONGEST)),
+            ("ragged", self._capped_lengths(11, 1, 10, 4, 7)),
+            ("short and ragged", self._capped_lengths(3, 1)),  # Small enough to store.
         ]
 
     def _decodings(self) -> Iterator[tuple[str, Array, Sequence[int]]]:
@@ -177,7 +183,7 @@ class SockeyeReference(Reference):
         for name, lengths in self._batches():
             yield name, lengths, steps.get(name, [1, 6])
 
-    def _fitting(self, *lengths: int) -> Array:
+    def _capped_lengths(self, *lengths: int) -> Array:
         return np.minimum(lengths, self._settings.longest_source, dtype=np.int64)
 
     def _vocab_sizes(self, side: str) -> Array:
@@ -209,7 +215,7 @@ class SockeyeReference(Reference):
         beam, embedded = len(prefixes) // len(memory), self._embed("decoder", prefixes)
         return self._model.steps(embedded, memory.repeat(beam, axis=0), lengths.repeat(beam))
 
-    def _flat(self, side: str) -> Array:
+    def _low_variance(self, side: str) -> Array:
         """Inputs that nearly cancel the first position: a small variance shows a wrong epsilon."""
         stack = self._settings.stacks[side]
         kind, width = stack.positional_embedding_type, stack.model_size

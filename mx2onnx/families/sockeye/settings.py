@@ -80,7 +80,7 @@ class Embedding(_Section, frozen=True):
 
     @property
     def vocab_sizes(self) -> list[int]:
-        """The words', then each factor's."""
+        """The size of the word vocabulary, then that of each factor's."""
         return [self.vocab_size, *(factor.vocab_size for factor in self.factors)]
 
     @property
@@ -188,7 +188,7 @@ class Settings(_Section, frozen=True):
 
     @property
     def longest_source(self) -> int:
-        """With its EOS."""
+        """The most tokens of a source, counting its EOS."""
         if not self.symbolic:
             return self.config_data.max_seq_len_source
         observed = self.config_data.data_statistics.max_observed_len_source

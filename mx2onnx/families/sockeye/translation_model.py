@@ -48,7 +48,7 @@ def stored_settings(bundle: Bundle) -> Settings:
 
 
 def vocab_sizes(settings: Settings) -> dict[str, int]:
-    """By role in the bundle: the source's, the target's, then the source factors'."""
+    """The size of each vocabulary, by its role in the bundle."""
     source, target = settings.config_embed_source, settings.config_embed_target
     factors = {f"factor{n}_vocab": each.vocab_size for n, each in enumerate(source.factors, 1)}
     return {"vocab": source.vocab_size, "tgt_vocab": target.vocab_size, **factors}

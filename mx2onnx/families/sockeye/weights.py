@@ -28,7 +28,7 @@ class Origin(NamedTuple):
 
 
 def tied(settings: Settings) -> dict[str, str]:
-    """From a weight's further names to the one that the bundle keeps it under."""
+    """Maps each other name of a shared weight to its name in the bundle."""
     names = {TARGET_EMBED: SOURCE_EMBED} if settings.ties("src") else {}
     if settings.ties("softmax") and not settings.weight_normalization:
         names[f"{PROJECTION}.weight"] = names.get(TARGET_EMBED, TARGET_EMBED)
@@ -50,7 +50,7 @@ def bundle_shapes(settings: Settings) -> Shapes:
 
 
 def bundle_weights(settings: Settings, arrays: Mapping[str, Array], file: str) -> dict[str, Array]:
-    """From a checkpoint's arrays, in float32."""
+    """The bundle's weights, in float32, from a checkpoint's arrays."""
     origins, further = checkpoint_layout(settings), tied(settings)
     expected = list(origins.values())
     if settings.weight_normalization:

@@ -115,7 +115,7 @@ def _translate(network: Network, inputs: Sequence[InputSpec]) -> tuple[Builder, 
 
 
 def _with_inputs(error: InputError, interface: Interface, given: Sequence[InputSpec]) -> InputError:
-    """A node may have failed because of what was inferred, so show that."""
+    """Add the inferred inputs to an error, since a wrong guess may have caused it."""
     if set(map(str, interface.inputs)) <= set(map(str, given)):
         return error
     error.args = (
@@ -136,7 +136,7 @@ def _examples(inputs: Sequence[InputSpec]) -> dict[str, int]:
 
 
 def _fallback_sizes(inputs: Sequence[InputSpec], asked: set[str]) -> dict[str, int]:
-    """Give up the sizes that nobody asked to be free: the batch last."""
+    """Sizes to fix at their examples after a failure. The batch is fixed last."""
     known = {word: size for word, size in _examples(inputs).items() if word not in asked}
     return {word: size for word, size in known.items() if not word.startswith("batch")} or known
 

@@ -77,7 +77,7 @@ def read_checkpoint(checkpoint: Checkpoint, options: Options) -> Reading:
     if predictor and predictor.inputs.keys().isdisjoint(named):
         settings.input_names = {name: spec.name for name, spec in predictor.inputs.items()}
         settings.name_inputs(whole)
-        given = _over(predictor, given)
+        given = _predictor_inputs(predictor, given)
     variables = {node.name for node in whole.variables()}
     weights = read_params(checkpoint.params) if checkpoint.params else {}
     if checkpoint.params and weights and variables.isdisjoint(weights):
@@ -101,8 +101,8 @@ def read_checkpoint(checkpoint: Checkpoint, options: Options) -> Reading:
     )
 
 
-def _over(predictor: Predictor, given: list[InputSpec]) -> list[InputSpec]:
-    """What the user says of an input goes before what the folder does."""
+def _predictor_inputs(predictor: Predictor, given: list[InputSpec]) -> list[InputSpec]:
+    """The predictor's inputs, overridden by what the user says of them."""
     specs = {spec.name: spec for spec in predictor.inputs.values()}
     for spec in given:
         said = spec.dims is not None or spec.name not in specs

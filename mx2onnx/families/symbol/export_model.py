@@ -79,7 +79,7 @@ def export_model(
 
 
 def _accept_label(graph: ir.Graph, place: int, label: InputSpec) -> None:
-    """`mxnet.onnx` kept it as an input. With a default, it may be fed or left out."""
+    """Keep the label as an optional input, since callers of `mxnet.onnx` feed it."""
     dims = list(label.dims or ())
     zeros = np.zeros([dim if isinstance(dim, int) else 1 for dim in dims], label.dtype)
     default = ir.tensor(zeros, name=label.name)

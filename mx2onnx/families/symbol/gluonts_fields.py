@@ -11,7 +11,7 @@ Shape: TypeAlias = list[int | str]
 
 class _Fields(dict[str, Shape]):
     def __missing__(self, name: str) -> Shape:
-        """It comes from the dataset, which no file describes."""
+        """A field that no step makes comes from the dataset, so its shape is unknown."""
         return [] if name == "target" else [f"{name}_size"]
 
 
@@ -42,7 +42,7 @@ def _made(kind: str, given: Mapping[str, Any], fields: _Fields) -> dict[str, Sha
         case "SetField" if isinstance(given["value"], dict):
             return {given["output_field"]: [len(given["value"]["args"][0])]}
         case "AsNumpyArray" if given["field"] == "target":
-            return {"target": ["target_dim"] * (given["expected_ndim"] > 1)}
+            return {"target": (["target_dim"] if given["expected_ndim"] > 1 else [])}
         case "ExpandDimArray" if given.get("axis") == 0:
             return {given["field"]: [1, *fields[given["field"]]]}
         case "AddObservedValuesIndicator":

@@ -26,7 +26,7 @@ def id_inputs(symbol: Symbol, weights: Collection[Node]) -> list[Node]:
 
 
 def multiplies_embeddings(symbol: Symbol) -> bool:
-    """As a recommender does with a user's and an item's, which come one to a row."""
+    """Whether two lookups are multiplied, as in a recommender. Then a row has one id."""
     vectors: set[Node] = set()
     for node in symbol.nodes(inputs_read):
         read = {port.node for port in inputs_read(node)}

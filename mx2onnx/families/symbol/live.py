@@ -90,7 +90,7 @@ class LiveCheckpoint:
         return [note for note, applies in found.items() if applies]
 
     def refusal(self, shapes: Mapping[str, Shape]) -> str | None:
-        """Why inputs of these shapes cannot run, if MXNet can tell beforehand."""
+        """Why inputs of these shapes cannot run, if MXNet's shape inference can tell."""
         try:
             found = self.call("shapes", self._with_reshapes, shapes)
         except CrashError:
@@ -139,7 +139,7 @@ class LiveCheckpoint:
         """The file itself if MXNet can parse it, so that a fault in our parser shows too."""
         if not self._revised and all(head.node.index is not None for head in self._symbol.heads):
             with suppress(NoReferenceError):
-                self.call("lacking", text := self._own_spelling(), [])
+                self.call("lacking", text := self._original_json(), [])
                 return text
         try:
             self.call("lacking", self._respelt, [])
@@ -147,8 +147,8 @@ class LiveCheckpoint:
             raise NoReferenceError(f"MXNet cannot load {self._origin}: {error.args[0]}") from None
         return self._respelt
 
-    def _own_spelling(self) -> str:
-        """The file, with the symbol's outputs, fresh labels, and nothing that was cut away."""
+    def _original_json(self) -> str:
+        """The file's own JSON, cut to the converted outputs and with fresh labels."""
         document = read_json(self._origin, "JSON")
         entries = document["nodes"]
         kept = {node.index: node for node in self._symbol.nodes(inputs_read)}

@@ -25,7 +25,7 @@ class Restriction(NamedTuple):
     total: int
 
     def words(self, free: Collection[str]) -> list[str]:
-        """Those of the inputs' free sizes that it may bear on."""
+        """The names of the inputs' free sizes that this may restrict."""
         symbols = _symbols(self.dims)
         if symbols <= set(free):
             return [word for word in free if word in symbols]
@@ -33,7 +33,7 @@ class Restriction(NamedTuple):
         return [word for word in free if word not in elsewhere]
 
     def solution(self, free: Collection[str]) -> tuple[str, int] | None:
-        """The free size and its value, if there is one of each."""
+        """The one free size that this fixes and its value, or None."""
         symbols = _symbols(self.dims)
         if len(symbols) != 1 or (word := min(symbols)) not in free:
             return None
@@ -49,7 +49,7 @@ class Restriction(NamedTuple):
 
 
 def restrictions(values: Mapping[Port, Value], solver: Solver) -> Iterator[Restriction]:
-    """Each distinct one, in the order of computation."""
+    """Each distinct restriction on free sizes, in the order of computation."""
     seen = set()
     for found in _restrictions(values, solver):
         if _symbols(found.dims) and (key := (tuple(found.dims), found.total)) not in seen:

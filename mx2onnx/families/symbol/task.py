@@ -84,7 +84,7 @@ class LanguageModel(Task):
         return self._feeds(tokens) | {"labels": labels.reshape(-1) if self._flat else labels}
 
     def _feeds(self, tokens: Array) -> Batch:
-        """Any cache is empty."""
+        """The graph's inputs for these tokens, with an empty cache if it takes one."""
         sizes = dict(zip(self._tokens.shape, tokens.shape, strict=True))
         return {
             spec.name: np.zeros([d if isinstance(d, int) else sizes.get(d, 0) for d in spec.shape])
@@ -96,7 +96,7 @@ class LanguageModel(Task):
         return spec is self._tokens or any(own)
 
     def _is_time_first(self) -> bool:
-        """Change one token. Only its own and later predictions of that sequence may notice."""
+        """Find the time axis: a changed token may affect only later steps of its sequence."""
         shape = [size if isinstance(size, int) else 3 for size in self._tokens.shape]
         tokens = np.random.default_rng(0).integers(self._classes, size=shape)
         other, (row, column) = tokens.copy(), (size // 2 for size in shape)

@@ -29,7 +29,7 @@ _SUMMING = {
 
 
 def training_heads(symbol: Symbol, origin: str) -> list[int]:
-    """The places of the outputs that need such an operator. It warns of them."""
+    """The indices of the outputs that only training can compute. Warns of them."""
     needs: dict[Node, Node] = {}
     for node in symbol.nodes(inputs_read):
         if causes := [needs[port.node] for port in inputs_read(node) if port.node in needs]:
@@ -71,9 +71,9 @@ def require_prediction(symbol: Symbol, origin: str) -> None:
         return
     layers = [node for node in nodes if node.op in _LAYERS]
     if layers:  # Without one it is no model, but a formula.
-        names = [_spelled(node, symbol) for node in reversed(layers)]
+        names = [_unique_name(node, symbol) for node in reversed(layers)]
         remedy = Give("cut_at", names[:1])
-        losses = [_spelled(node, symbol) for node, _ in symbol.heads]
+        losses = [_unique_name(node, symbol) for node, _ in symbol.heads]
         raise InputError(
             f"every output of {origin} is a loss, so it predicts nothing. Stop at the prediction, "
             f"such as with {remedy}. Its layers, from the last: "
@@ -82,8 +82,8 @@ def require_prediction(symbol: Symbol, origin: str) -> None:
         )
 
 
-def _spelled(node: Node, symbol: Symbol) -> str:
-    """As `cut_at` takes it."""
+def _unique_name(node: Node, symbol: Symbol) -> str:
+    """The node's name as `cut_at` takes it, with a number if others share it."""
     namesakes = [other for other in symbol.nodes() if other.name == node.name]
     return node.name + (f"#{namesakes.index(node) + 1}" if namesakes[1:] else "")
 
@@ -95,5 +95,5 @@ def without(symbol: Symbol, dropped: Sequence[int]) -> Symbol:
 def _cut_before(losses: Sequence[Node], symbol: Symbol) -> Give:
     names = {}
     for node, _ in (port for loss in losses for port in loss.inputs[_TRAINING[loss.op] :][:1]):
-        names[node] = _spelled(node, symbol)
+        names[node] = _unique_name(node, symbol)
     return Give("cut_at", list(names.values()))

@@ -10,7 +10,7 @@ from mx2onnx.source.params import read_params
 
 
 def naming(names: Collection[str]) -> Rules:
-    """The model's own prefix may be anything, or stripped."""
+    """The rules that map prefixed names to attribute paths. Any prefix is accepted."""
     rules = {
         r".*(src|tgt)_embed_embedding0_weight": r"\1_embed.0.weight",
         r".*(src|tgt)_embed_embedding0_bias": "tgt_proj.bias",  # Tied, it joins the embedding.
@@ -35,7 +35,7 @@ def naming(names: Collection[str]) -> Rules:
 
 
 def read_weights(params: Path) -> dict[str, Array]:
-    """Under their attribute paths. Block prefixes name a shared weight after its first block."""
+    """The weights by attribute path, with a shared one under each of its paths."""
     arrays = read_params(params)
     names = attribute_paths(arrays, naming)
     if has_block_names(arrays) and SRC_EMBED in names:

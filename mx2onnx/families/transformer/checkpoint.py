@@ -75,7 +75,7 @@ class Settings(BaseModel, frozen=True):
 
     @property
     def tied(self) -> dict[str, str]:
-        """From each further name of a parameter that several blocks share to its first."""
+        """Maps each other name of a shared parameter to its first name."""
         tied = {_ONE_STEP + name: name for name in self.shapes() if name.startswith("decoder.")}
         tied |= {TGT_EMBED: SRC_EMBED} if self.share_embed else {}
         return tied | ({TGT_PROJ: tied.get(TGT_EMBED, TGT_EMBED)} if self.tie_weights else {})
@@ -84,8 +84,8 @@ class Settings(BaseModel, frozen=True):
         return GluonWeights(arrays, self.tied, keeps_names=True)
 
 
-def read_settings(arrays: Mapping[str, Array], origin: str, told: Mapping[str, Any]) -> Settings:
-    """`told` has the settings that weights cannot tell. Takes any layout that GluonNLP saved."""
+def read_settings(arrays: Mapping[str, Array], origin: str, known: Mapping[str, Any]) -> Settings:
+    """`known` has the settings that weights cannot tell. Takes any layout that GluonNLP saved."""
     if any(map(_RECURRENT.search, arrays)):
         raise UnsupportedError(
             f"{origin} holds GNMT, GluonNLP's recurrent translator, which is not supported. "
@@ -100,7 +100,7 @@ def read_settings(arrays: Mapping[str, Array], origin: str, told: Mapping[str, A
             decoder=_read_stack(full, "decoder", TGT_EMBED),
             share_embed=same(full[SRC_EMBED], full[TGT_EMBED]),
             tie_weights=same(full[TGT_EMBED], full[TGT_PROJ]),
-            **told,
+            **known,
         )
     except KeyError as error:
         raise _misfit(origin, [f"missing     {error.args[0]}"]) from None

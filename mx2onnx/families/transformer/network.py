@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from mx2onnx.arrays import Array
+from mx2onnx.families.traced import to_numpy
 from mx2onnx.families.transformer.checkpoint import Settings, Stack
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
 from mx2onnx.gluon.symbols import to_ndarray
@@ -16,7 +17,7 @@ class GluonTransformer:
         self.block = _build(settings)
 
     def parameter(self, name: str) -> Array:
-        return _numpy(self.block._collect_params_with_prefix()[name].data())
+        return to_numpy(self.block._collect_params_with_prefix()[name].data())
 
     def call(self, piece: str, inputs: Mapping[str, Any]) -> list[Any]:
         mx, (first, *others) = load_mxnet(), inputs.values()
@@ -26,7 +27,7 @@ class GluonTransformer:
         return [self._call(piece)(first, *others)]
 
     def run(self, piece: str, *inputs: Array) -> Array:
-        return _numpy(self._call(piece)(*map(to_ndarray, inputs)))
+        return to_numpy(self._call(piece)(*map(to_ndarray, inputs)))
 
     def memory_heads(self, memory: Array) -> list[Array]:
         """Each layer's cross-attention keys and values, as [batch, heads, length, head size]."""
@@ -44,7 +45,7 @@ class GluonTransformer:
                 hooks.callback(hook.detach)
             embedded = self.block.tgt_embed(to_ndarray(prefix))
             hidden = self._decode(embedded, to_ndarray(memory), to_ndarray(mask))
-        return _numpy(self.block.tgt_proj(hidden).log_softmax()), list(map(self._heads, seen))
+        return to_numpy(self.block.tgt_proj(hidden).log_softmax()), list(map(self._heads, seen))
 
     def beam_search(
         self,
@@ -69,7 +70,7 @@ class GluonTransformer:
         states = self.block.decoder.init_state_from_encoder(memory, valid_length)
         scorer = nlp.model.BeamSearchScorer(alpha=alpha, K=self.settings.length_offset)
         sampler = nlp.model.BeamSearchSampler(beam, log_probs, eos, scorer, max_length)
-        samples, scores, ends = map(_numpy, sampler(mx.nd.full(len(sources), bos), states))
+        samples, scores, ends = map(to_numpy, sampler(mx.nd.full(len(sources), bos), states))
         return [
             (sample[0, 1 : end[0] - 1].tolist(), float(score[0]))
             for sample, score, end in zip(samples, scores, ends, strict=True)
@@ -89,12 +90,7 @@ class GluonTransformer:
         return [layer for cell in cells for layer in (cell.proj_key, cell.proj_value)]
 
     def _heads(self, projected: Any) -> Array:
-        return _numpy(projected.reshape(0, 0, self.settings.heads, -1).transpose((0, 2, 1, 3)))
-
-
-def _numpy(array: Any) -> Array:
-    result: Array = array.asnumpy()
-    return result
+        return to_numpy(projected.reshape(0, 0, self.settings.heads, -1).transpose((0, 2, 1, 3)))
 
 
 def _build(settings: Settings) -> Any:

@@ -73,7 +73,7 @@ class TransformerReference(NetworkReference):
             embedded = self._embedded("src_embed", self._source, len(lengths), lengths.max())
             yield name, [embedded, lengths.astype("f4")]
         yield "length 0", [self._noise(2, 3, self._source.width), np.array([0, 2], "f4")]
-        yield "low variance", [self._flat("encoder", self._source), np.array([5, 3], "f4")]
+        yield "low variance", [self._low_variance("encoder", self._source), np.array([5, 3], "f4")]
         yield "equal sizes", [self._noise(4, 4, self._source.width), np.array([4, 1, 3, 2], "f4")]
 
     def _decoder(self) -> Iterator[Case]:
@@ -82,7 +82,10 @@ class TransformerReference(NetworkReference):
             embedded = self._embedded("tgt_embed", self._target, len(lengths), max(steps))
             for step in steps:
                 yield f"{name}, step {step}", [embedded[:, :step], memory, mask]
-        yield "low variance", [self._flat("decoder", self._target), *self._memory(np.array([3, 2]))]
+        yield (
+            "low variance",
+            [self._low_variance("decoder", self._target), *self._memory(np.array([3, 2]))],
+        )
         holes = np.array([[0, 0, 0], [0, 1, 0], [1, 0, 1]], "f4")
         memory = self._noise(3, 3, self._source.width)
         yield "mask with holes", [self._noise(3, 2, self._target.width), memory, holes]
@@ -168,7 +171,7 @@ class TransformerReference(NetworkReference):
         memory = self._encode(self._tokens(self._source, len(lengths), lengths.max()), lengths)
         return memory, (np.arange(lengths.max()) < lengths[:, None]).astype("f4")
 
-    def _flat(self, name: str, stack: Stack) -> Array:
+    def _low_variance(self, name: str, stack: Stack) -> Array:
         """Inputs that nearly cancel the positions: only a small variance shows a wrong epsilon."""
         positions = self._model.parameter(f"{name}.position_weight").take(range(5), 0, mode="clip")
         flat: Array = 0.02 * self._noise(2, 5, stack.width) - positions

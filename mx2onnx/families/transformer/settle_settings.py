@@ -12,7 +12,11 @@ from mx2onnx.errors import Give, InputError, all_at_once, argument
 from mx2onnx.families.base import Options
 from mx2onnx.families.transformer import zoo
 from mx2onnx.families.transformer.checkpoint import Alpha, Beam, LengthOffset, Settings
-from mx2onnx.families.transformer.weight_evidence import Evidence, has_learnt_to_attend, weigh
+from mx2onnx.families.transformer.weight_evidence import (
+    Evidence,
+    has_learnt_to_attend,
+    weight_evidence,
+)
 from mx2onnx.files.reading import file_hash
 from mx2onnx.source.heads import attentions_in, settle_heads, shown_heads
 from mx2onnx.source.training_log import Shown, TrainingLog, find_log
@@ -45,7 +49,7 @@ def training_log(sizes: Settings, options: Options, folder: Path | None) -> Trai
     return log and log.fitting(shown, options.params or zoo.NAME)
 
 
-class Sources:
+class SettingSources:
     """All that can know a setting. `sizes` has what the weights' shapes tell."""
 
     def __init__(
@@ -81,7 +85,7 @@ class Sources:
         evidence = Evidence()
         if self._can_weigh:  # A wrong flag must not change what the weights show.
             sizes = self._sizes.model_copy(update={"heads": self._shown_heads or heads.value})
-            evidence = weigh(sizes, self._arrays, source, target, self._is_learnt)
+            evidence = weight_evidence(sizes, self._arrays, source, target, self._is_learnt)
         found = [
             heads,
             *all_at_once(

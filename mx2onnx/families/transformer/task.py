@@ -91,7 +91,7 @@ class SentencePairs(Task):
         return full_sequence_graph(stored_network(self.bundle, arrays))
 
     def corpus(self, *texts: list[str]) -> Corpus:
-        """Pairs of like length go together, up to a number of tokens that counts the padding."""
+        """Batches of pairs of similar length, limited by their tokens with the padding."""
         groups: list[list[Pair]] = []
         for pair in sorted(self._pairs(*texts), key=_length):
             if not groups or (len(groups[-1]) + 1) * _length(pair) > self._budget:

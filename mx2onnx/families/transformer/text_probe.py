@@ -52,7 +52,7 @@ def text_probe(bundle: Bundle, device: str) -> TextProbe | None:
 def gluonnlp_answers(
     bundle: Bundle, model: GluonTransformer, lines: Sequence[str]
 ) -> list[TextAnswer]:
-    """Of our own text handling, this takes only the settings."""
+    """Translate with sacremoses, subword-nmt and GluonNLP, taking only settings from us."""
     source, target = _codecs(bundle)
     source_vocab, target_vocab = (
         load_gluonnlp().Vocab.from_json(codec.vocab.to_json()) for codec in (source, target)

@@ -62,7 +62,7 @@ class Variants:
         self._encoder = _session(encoder_graph(network, _VariableLayers))
 
     def decode(self, variant: Variant, sources: Array) -> Decoded:
-        """Greedily, for as many steps as a source has tokens."""
+        """Decode greedily, for as many steps as a source has tokens."""
         cache, (batch, length) = self._cache, sources.shape
         feeds: dict[str, Array] = {
             name: np.array(on, np.float32) for name, on in variant._asdict().items()

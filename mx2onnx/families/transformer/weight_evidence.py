@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
     written: Sequence[str] = ()  # Tokens of its translations.
 
 
-def weigh(
+def weight_evidence(
     settings: Settings, arrays: Mapping[str, Array], source: Vocab, target: Vocab, is_learnt: bool
 ) -> Evidence:
     """Translate made-up sentences under each variant. `is_learnt` is `has_learnt_to_attend`."""
@@ -48,7 +48,7 @@ def weigh(
 
 
 def _best(decoded: Mapping[Variant, Decoded]) -> Variant | None:
-    """The surest of those that translate. A model that ignores its source can be very sure."""
+    """The most confident variant of those whose output varies with the source."""
     variety = {
         variant: len(set(itertools.chain(*each.rows)))
         for variant, each in decoded.items()
@@ -59,7 +59,7 @@ def _best(decoded: Mapping[Variant, Decoded]) -> Variant | None:
 
 
 def _is_scaled(scaled: Decoded, unscaled: Decoded, is_learnt: bool) -> bool | None:
-    """Two signs must agree: how sharply it attends, and how sure it is of what it writes."""
+    """Decide only if two signs agree: the sharpness of attention, and confidence."""
     lead = scaled.sureness - unscaled.sureness
     if min(scaled.spreads) < _LEAST_SPREAD:
         return False if lead < -_CLEAR_LEAD else None
@@ -76,7 +76,7 @@ def has_learnt_to_attend(settings: Settings, arrays: Mapping[str, Array]) -> boo
 
 
 def _made_up_sentences(vocab: Vocab) -> Array:
-    """Common words are likelier, if the vocabulary tells which those are."""
+    """Random sentences, with common words more often if the vocabulary ranks them."""
     ids = np.array([vocab.ids[piece] for piece in vocab.pieces] or [0])
     shares = 1 / (np.arange(len(ids)) + 3) if vocab.is_by_frequency else np.ones(len(ids))
     words = np.random.default_rng(0).choice(ids, (_MANY, _WORDS), p=shares / shares.sum())
@@ -85,5 +85,5 @@ def _made_up_sentences(vocab: Vocab) -> Array:
 
 
 def _repeated(decoded: Decoded) -> float:
-    """The share of tokens that their sentence has had before. Writing nothing counts as all."""
+    """The share of tokens that repeat one of their sentence. Empty output gives 1."""
     return 1 - sum(len(set(row)) for row in decoded.rows) / max(sum(map(len, decoded.rows)), 1)
