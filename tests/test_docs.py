@@ -26,3 +26,8 @@ def test_links_lead_somewhere(page):
     ):
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+def test_the_readme_links_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w.-]+)", PAGES[0].read_text("utf-8")))
+    assert {page.name for page in PAGES[1:]} - linked == {"operators.template.md"}
