@@ -23,7 +23,7 @@ _SECTIONS = {
     "mx2onnx": mx2onnx.__all__,
     "mx2onnx.training": [name for name in mx2onnx.training.__all__ if name != "Trainer"],
     "mx2onnx.ops": ["translates"],
-    "mx2onnx.families.base": ["Family", "Reference"],
+    "mx2onnx.families.base": ["Family", "Option", "Reference"],
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from mx2onnx.bundle import Bundle, TensorSpec
-from mx2onnx.bundle.settings import Setting
+from mx2onnx.bundle.settings import Claim, Setting, settle
 from mx2onnx.errors import InputError, argument
 from mx2onnx.families.options import Option, Options
 from mx2onnx.parity.reference import Reference, Sample, TextAnswer, TextProbe
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # All that a family of another package needs to import.
 __all__ = [
+    "Claim",
     "Converted",
     "Family",
     "Graph",
@@ -34,6 +35,7 @@ __all__ = [
     "Sample",
     "TextAnswer",
     "TextProbe",
+    "settle",
 ]
 
 

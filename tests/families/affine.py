@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mx2onnx.families.base import Converted, Family, Graph, Reference, Sample
+from mx2onnx.families.base import Claim, Converted, Family, Graph, Option, Reference, Sample, settle
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.ops import Builder
 from mx2onnx.source.params import read_params
@@ -26,7 +26,7 @@ class AffineReference(Reference):
 
 class AffineFamily(Family):
     name = "affine"
-    options = ("params",)
+    options = ("params", Option("unit", str, "What the outputs are measured in."))
     packages = ("mxnet",)
     independent_rows = True
 
@@ -42,7 +42,9 @@ class AffineFamily(Family):
         g, arrays = Builder(), read_params(sources["params"])
         matrix, shift = (g.weight(name, arrays[name]) for name in ("affine.matrix", "affine.shift"))
         y = g.MatMul(g.input("x", "float32", ["batch", matrix.size(0)]), matrix) + shift
-        return Converted({"model": Graph(g.model({"y": y}))}, sources)
+        unit = settle("unit", Claim(options.unit, "given"))
+        graph = Graph(g.model({"y": y}))
+        return Converted({"model": graph}, sources, stated=[unit] if unit else [])
 
     def reference(self, bundle, sources):
         assert sources.keys() == bundle.manifest.sources.keys()

@@ -37,6 +37,19 @@ def test_a_family_from_outside_converts_verifies_runs_and_tunes(cli, installed, 
         assert cli("verify", bundle).status == 1
 
 
+def test_a_family_from_outside_declares_its_own_option(cli, installed, demo_model, tmp_path):
+    weights = {"affine.matrix": np.eye(3, dtype="f4"), "affine.shift": np.ones(3, "f4")}
+    write_params(params := tmp_path / "m.params", weights)
+    outcome = cli("convert", params, "-o", tmp_path / "a", "--unit", "metres", "--no-verify")
+    assert "unit: metres (given)" in outcome.out
+    bundle = mx2onnx.Bundle.open(mx2onnx.convert(params, tmp_path / "b", unit="feet"))
+    assert bundle.manifest.settings["unit"] == "feet"
+    with pytest.raises(mx2onnx.InputError, match="`unit=` cannot be used with a transformer"):
+        mx2onnx.convert(demo_model, tmp_path / "c", unit="feet")
+    with pytest.raises(TypeError, match="unexpected keyword argument 'units'"):
+        mx2onnx.convert(params, tmp_path / "c", units="feet")
+
+
 @pytest.mark.parametrize("named", ["job/model", "job/model/weights.best", "job.tar"])
 @pytest.mark.slow
 def test_a_family_takes_a_whole_folder(mx, installed, tmp_path, named):
