@@ -61,7 +61,7 @@ def leaky_relu(
             return data * (g.Erf(data / math.sqrt(2)) + 1) * 0.5
         case "elu":
             return _elu(g, data, single(slope)) if wide else g.Elu(data, alpha=slope)
-        case "selu":  # But see `tails`.
+        case "selu":  # `tails.py` takes ONNX's own Selu where that is exact enough.
             return computed_in(np.float32, _selu)(g, data)
         case "prelu":
             slopes = _slopes(g, data, gamma)

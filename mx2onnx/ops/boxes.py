@@ -8,8 +8,9 @@ from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.attributes import Floats
+from mx2onnx.ops.precision import single
 from mx2onnx.ops.registry import translates
-from mx2onnx.ops.windows import require_shape, single
+from mx2onnx.ops.windows import require_shape
 
 # A box is (x1, y1, x2, y2) or (x, y, width, height).
 BoxFormat: TypeAlias = Literal["center", "corner"]

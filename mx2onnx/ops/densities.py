@@ -13,9 +13,8 @@ from mx2onnx.ops.special import gammaln, in_float64
 
 def _normal(g: Builder, x: Value, mu: Value, sigma: Value) -> Value:
     deviation = (x - mu) / sigma
-    return deviation * deviation * -0.5 - g.Log(
-        sigma * math.sqrt(2 * single(math.pi))
-    )  # MXNet's pi.
+    two_pi = 2 * single(math.pi)  # MXNet keeps pi in float32.
+    return deviation * deviation * -0.5 - g.Log(sigma * math.sqrt(two_pi))
 
 
 def _gamma(g: Builder, x: Value, alpha: Value, beta: Value) -> Value:

@@ -1,7 +1,7 @@
 """Elementary functions that ONNX lacks, or that onnxruntime lacks for float64.
 
 Each is accurate to a few units in the last place, also near zero and at the infinities.
-One whose steps would differentiate wrongly somewhere, as at 0 or a whole result, names its slope.
+Where differentiating the steps would be wrong, as at 0, `differentiate_as` names the derivative.
 """
 
 import math

@@ -11,7 +11,7 @@ from mx2onnx.graph.value import Value
 from mx2onnx.ops.attributes import Ints
 from mx2onnx.ops.registry import translates
 
-_MIXED_PRECISION = (np.float16, np.float32)  # The only types that amp_cast and its kin change.
+_MIXED_PRECISION = (np.float16, np.float32)  # The only types that the amp_* operators change.
 
 
 @translates("_copy", "identity", "_copyto", "_npi_copyto", "_CrossDeviceCopy")

@@ -9,9 +9,10 @@ from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.pooling import pooling
+from mx2onnx.ops.precision import single
 from mx2onnx.ops.reduction import REDUCTIONS
 from mx2onnx.ops.registry import translates
-from mx2onnx.ops.windows import require_rank, require_shape, single, widened
+from mx2onnx.ops.windows import require_rank, require_shape, widened
 
 _BATCH_NORM_EPS = single(1e-3)
 _mean = REDUCTIONS["mean"]

@@ -12,6 +12,7 @@ from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.training_marks import differentiate_as
 from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.precision import single
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.windows import (
     Layout,
@@ -20,7 +21,6 @@ from mx2onnx.ops.windows import (
     declare_like,
     in_layout,
     require_rank,
-    single,
     widened,
 )
 

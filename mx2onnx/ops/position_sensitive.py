@@ -9,10 +9,11 @@ from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
+from mx2onnx.ops.precision import single
 from mx2onnx.ops.regions import split_regions
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.unary import UNARY
-from mx2onnx.ops.windows import require_shape, single
+from mx2onnx.ops.windows import require_shape
 
 
 @translates("_contrib_PSROIPooling")

@@ -76,7 +76,8 @@ def proposal(
     best = g.Min(g.vector([count]), rpn_pre_nms_top_n) if rpn_pre_nms_top_n > 0 else count
     images, chosen = _select(g, table, best, rpn_post_nms_top_n, threshold)
     boxes, scores = g.node("Split", chosen, [4, 1], axis=1, outputs=2)
-    return [g.Concat(g.cast(images, boxes.np_type), boxes, axis=1), scores][: 1 + output_score]
+    regions = g.Concat(g.cast(images, boxes.np_type), boxes, axis=1)
+    return [regions, scores] if output_score else [regions]
 
 
 def _anchor_sizes(stride: int, scales: Floats, ratios: Floats) -> Array:

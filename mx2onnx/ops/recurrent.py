@@ -43,7 +43,8 @@ class _Cell:
 
     @property
     def state_sizes(self) -> list[int]:
-        return [self.projection_size or self.size] + [self.size] * (self.mode == "lstm")
+        hidden = self.projection_size or self.size
+        return [hidden, self.size] if self.mode == "lstm" else [hidden]
 
     def matrices(self, input_size: int) -> list[tuple[int, int]]:
         shapes = [(self.gate_rows, input_size), (self.gate_rows, self.state_sizes[0])]

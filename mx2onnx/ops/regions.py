@@ -8,8 +8,9 @@ from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.ops.attributes import Ints
 from mx2onnx.ops.convolution import share_of_group
+from mx2onnx.ops.precision import single
 from mx2onnx.ops.registry import translates
-from mx2onnx.ops.windows import per_axis, require_rank, require_shape, single
+from mx2onnx.ops.windows import per_axis, require_rank, require_shape
 
 
 @translates("ROIPooling", "_npx_roi_pooling")

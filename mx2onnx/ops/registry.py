@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value]])
 
 # A keyword parameter of this name receives the node's subgraphs instead of an attribute.
 SUBGRAPHS = "subgraphs"
-# And one of this name, whether the symbol has numpy's shapes, in which 0 is a size.
+# One of this name receives whether the symbol has numpy's shapes, in which 0 is a size.
 NUMPY_SHAPES = "numpy_shapes"
 
 

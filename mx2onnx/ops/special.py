@@ -85,8 +85,7 @@ def _erfinv_coefficients() -> list[float]:
         x = math.sqrt(-math.expm1(exponent))
         return -NormalDist().inv_cdf(math.exp(exponent) / (1 + x) / 2) / math.sqrt(2) / x
 
-    places = np.cos(
-        (np.arange(_TERMS) + 0.5) * np.pi / _TERMS
-    )  # Chebyshev's, so that the error is even.
+    # Chebyshev nodes spread the error evenly.
+    places = np.cos((np.arange(_TERMS) + 0.5) * np.pi / _TERMS)
     powers = np.vander(places, increasing=True)
     return list(map(float, np.linalg.solve(powers, [ratio(place) for place in places])))

@@ -9,8 +9,9 @@ from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops.attributes import Floats
 from mx2onnx.ops.boxes import BoxFormat, centres, corners, decode
+from mx2onnx.ops.precision import single
 from mx2onnx.ops.registry import translates
-from mx2onnx.ops.windows import declare_like, require_rank, require_shape, single
+from mx2onnx.ops.windows import declare_like, require_rank, require_shape
 
 
 @translates("_contrib_box_nms", "_contrib_box_non_maximum_suppression")

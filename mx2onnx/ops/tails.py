@@ -1,4 +1,4 @@
-"""Where onnxruntime's Sigmoid and Selu will do.
+"""Finding the nodes for which onnxruntime's own Sigmoid and Selu are accurate enough.
 
 Both are exact only to 1e-7 absolutely, so a result near 0 has no correct digit. That is lost
 beside a bias, but a logarithm, a ranking or an output would show it.
@@ -11,7 +11,7 @@ from mx2onnx.source.symbol import Node, Symbol
 
 _LAYERS = "FullyConnected Convolution Deconvolution"
 _PRODUCTS = "elemwise_mul _npi_multiply"
-# These hand an error on at about its size.
+# These pass an error on without magnifying it.
 _CARRIERS = f"""{_LAYERS} {_PRODUCTS} elemwise_add elemwise_sub add_n _npi_add _npi_subtract
     relu tanh _npx_relu Pooling _contrib_AdaptiveAvgPooling2D mean Dropout identity Reshape Flatten
     expand_dims squeeze transpose SwapAxis Concat stack SliceChannel slice slice_axis"""

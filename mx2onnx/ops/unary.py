@@ -114,7 +114,8 @@ UNARY: dict[str, Elementwise] = {
     "arctanh": _real(_node("Atanh"), elementary.arctanh),
     "erf": _saturating("Erf", 6),
     "relu": _relu,
-    "sigmoid": _real(computed_in(np.float32, elementary.sigmoid)),  # But see `tails`.
+    # `tails.py` takes ONNX's own Sigmoid where that is exact enough.
+    "sigmoid": _real(computed_in(np.float32, elementary.sigmoid)),
     "softsign": _real(_node("Softsign"), lambda g, x: x / (g.Abs(x) + 1)),
 }
 

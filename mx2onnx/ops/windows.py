@@ -131,8 +131,3 @@ def declare_like(g: Builder, result: Value, like: Value, trailing: Sequence[Dim 
 def widened(g: Builder, value: Value) -> Value:
     """float16 as float32, for sums and squares, which would overflow."""
     return g.cast(value, np.float32) if value.np_type == np.float16 else value
-
-
-def single(number: float) -> float:
-    """An attribute as MXNet holds it, in float32."""
-    return np.float32(number).item()

@@ -83,7 +83,7 @@ def binary(site: Site, **_: object) -> None:
     site.takes(*(own[rank - len(sizes) :] for own, sizes in zip(names, operands, strict=True)))
     site.gives(list(map(_broadcast, *padded, *names)))
     for index, axis in itertools.product((0, 1), range(-min(map(len, operands)), 0)):
-        # A sentence is not stretched over a table of positions: it has that length.
+        # Token ids that meet a table of positions are taken to have its length, not to broadcast.
         if (length := operands[1 - index][axis] or 1) > 1 and site.is_of_ids(index, axis):
             site.takes(*[None] * index, replaced([None] * len(operands[index]), axis, length))
 

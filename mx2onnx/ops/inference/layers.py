@@ -5,6 +5,7 @@ from mx2onnx.ops.inference.elementwise import keeps_shape
 from mx2onnx.ops.inference.site import Pattern, Site, axes, relates
 
 _SPATIAL = {1: ["width"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
+_SEQUENCE_AXES = (["seq", "batch"], ["batch", "seq"])  # By the operator's `axis`.
 _GATES = {"lstm": 4, "gru": 3, "rnn_relu": 1, "rnn_tanh": 1}
 
 
@@ -132,7 +133,7 @@ relates("GroupNorm LeakyReLU")(keeps_shape)  # Their vectors come in several sha
 
 @relates("SequenceMask SequenceReverse")
 def masked_sequence(site: Site, *, axis: int, **_: object) -> None:
-    shape = [*["seq", "batch"][:: 1 - 2 * axis], *axes(site.rank() - 2)]
+    shape = [*_SEQUENCE_AXES[axis], *axes(site.rank() - 2)]
     site.takes(shape, ["batch"])
     site.gives(shape)
 
@@ -140,7 +141,7 @@ def masked_sequence(site: Site, *, axis: int, **_: object) -> None:
 @relates("SequenceLast")
 def last_of_sequence(site: Site, *, axis: int, **_: object) -> None:
     rest = axes(site.rank(-1) - 2)
-    site.takes([*["seq", "batch"][:: 1 - 2 * axis], *rest], ["batch"])
+    site.takes([*_SEQUENCE_AXES[axis], *rest], ["batch"])
     site.gives(["batch", *rest])
 
 

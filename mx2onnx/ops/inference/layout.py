@@ -152,7 +152,7 @@ def reshape(
         target[shape.index(_INFER)] = count // -math.prod(shape)
     site.gives(target)
     if site.ids and sizes[:2] == [None, None] and min(shape[1:], default=0) > 0:
-        # A row that holds several vectors is a sentence.
+        # If each new row holds several embeddings, their number is the sentence's length.
         length, rest = divmod(math.prod(shape[1:]), _product(sizes[2:]) or 0)
         if length > 1 and not rest:
             rows = shape[0] if shape[0] > 0 else "batch"
@@ -162,14 +162,13 @@ def reshape(
 
 @relates("dot batch_dot")
 def product(site: Site, *, transpose_a: bool, transpose_b: bool, **_: object) -> None:
-    batch = ["batch"] * ("batch" in site.node.op)
+    batch = ["batch"] if "batch" in site.node.op else []
     ranks = [site.known_rank(0), site.known_rank(1)]
     if site.guess and not any(ranks[:1]) and ranks[1]:
         ranks[0] = ranks[1]
     if ranks != [2 + len(batch)] * 2:
         raise UndeterminedError
-    site.takes(
-        [*batch, *["rows", "inner"][:: 1 - 2 * transpose_a]],
-        [*batch, *["inner", "columns"][:: 1 - 2 * transpose_b]],
-    )
+    left = ["inner", "rows"] if transpose_a else ["rows", "inner"]
+    right = ["columns", "inner"] if transpose_b else ["inner", "columns"]
+    site.takes([*batch, *left], [*batch, *right])
     site.gives([*batch, "rows", "columns"])

@@ -1,4 +1,4 @@
-"""Where to find the sizes that `_zeros` and its kin leave open, as an RNN's first state does."""
+"""Finding the sizes that `_zeros` and similar operators leave open, as in an RNN's first state."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
@@ -27,12 +27,12 @@ def settle_open_sizes(symbol: Symbol, variables: Mapping[Node, Value]) -> dict[N
         return {}
     solver = Solver(symbol, {node: value.sizes for node, value in variables.items()})
     turns = {node: turn for turn, node in enumerate(opened, 1)}
-    witnesses = _witnesses(nodes, turns, solver)
+    sources = _earliest_axes(nodes, turns, solver)
     settled = {}
     for node in opened:
         shape: OpenShape = []
         for size in solver.shapes.get(Port(node), ()):
-            turn, axis = witnesses.get(size.root, (turns[node], None))
+            turn, axis = sources.get(size.root, (turns[node], None))
             if size.root.value is not None:
                 shape.append(size.root.value)
             elif axis is not None and turn < turns[node]:
@@ -49,7 +49,7 @@ def _is_open(node: Node, numpy_shapes: bool) -> bool:
     return shape is None or bool(min(shape, default=0) < (0 if numpy_shapes else 1))
 
 
-def _witnesses(
+def _earliest_axes(
     nodes: Sequence[Node], turns: Mapping[Node, int], solver: Solver
 ) -> dict[Size, tuple[int, Axis]]:
     """For each size, an axis that has it, and the last open node that this axis waits for."""

@@ -129,7 +129,8 @@ def average(
         a, total = a * along(g, weights, axes[0], a.rank), _sum(g, weights, [0], False)
     else:
         raise InputError(f"the weights {weights.shape} do not fit axis={axis} of {a.shape}")
-    return [_sum(g, a, axes, False) / total, total][: 1 + returned]
+    mean = _sum(g, a, axes, False) / total
+    return [mean, total] if returned else [mean]
 
 
 @translates("_npi_norm")

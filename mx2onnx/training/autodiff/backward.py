@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from mx2onnx.errors import InputError, UnsupportedError, argument, listing, plural
+from mx2onnx.errors import InputError, UnsupportedError, argument, first_few, listing, plural
 from mx2onnx.graph.value import Value
 from mx2onnx.training.autodiff.registry import Placed, Scattered, Term
 from mx2onnx.training.autodiff.rules import RULES
@@ -122,7 +122,7 @@ def _joined(g: Tape, value: Value, terms: Sequence[Placed]) -> Value:
 
 def _no_rules(refused: Mapping[str, list[str]]) -> UnsupportedError:
     lines = [
-        f"{problem}  ({plural(len(nodes), 'node')}: {nodes[-1]}{', ...' * (len(nodes) > 1)})"
+        f"{problem}  ({plural(len(nodes), 'node')}: {first_few(nodes[::-1], 1)})"
         for problem, nodes in sorted(refused.items())
     ]
     return UnsupportedError(

@@ -68,7 +68,8 @@ def unbroadcast(g: Builder, gradient: Value, value: Value, *others: Value) -> Va
         back = axis - value.rank
         met = [list(other.shape or ())[back] for other in others if other.rank >= -back]
         if any(dim not in (1, shape[axis]) for dim in met):
-            repeated += [axis] * (size == 1)
+            if size == 1:
+                repeated.append(axis)
             unsure |= size is None
     if not unsure:
         return summed(g, gradient, repeated, keepdims=True)
