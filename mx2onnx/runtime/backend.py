@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import joblib
 import psutil
 
 from mx2onnx.arrays import Array
@@ -63,6 +62,8 @@ def thread_limit(requested: int | None = None) -> int:
 
 
 def _cores() -> int:
+    import joblib  # Slow to import, and not needed when the number of threads is given.
+
     allowed: int = joblib.cpu_count()  # By the process's affinity and a container's CPU quota.
     return min(psutil.cpu_count(logical=False) or allowed, allowed)
 

@@ -18,12 +18,14 @@ from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import set_opset
 from mx2onnx.runtime.backend import PRECISIONS, require_choice
 from mx2onnx.source.bpe import read_bpe_codes
+from mx2onnx.text.codec import MosesCodec
 from mx2onnx.text.settings import moses_codecs, stored_codes
 from mx2onnx.translation.graphs.search import step_limits, translator_graph
 from mx2onnx.translation.model import TRANSLATOR, TranslationModel
 from mx2onnx.translation.rules import SearchOptions
 
 _CODES = "bpe.codes"
+_Codecs = tuple[MosesCodec, MosesCodec] | None  # None for a model that takes tokens as they are.
 
 
 def whole_translator(
@@ -50,7 +52,7 @@ def export_translator(
     *,
     force: bool,
 ) -> Export:
-    """Write what `report` names. What is None in `search` is the model's own."""
+    """Write the file at `report.path`. An option that is None in `search` takes its default."""
     require_choice("precision", report.precision, PRECISIONS)
     if report.opset < OPSET:
         raise InputError(
@@ -63,8 +65,10 @@ def export_translator(
         )
     sentences = None if data is None else user_path(data)
     options = model.rules.complete(SearchOptions.given(**search))
-    facts = _facts(model, options)
-    texts = {_beside(report.path, name): text for name, text in _texts(model).items()}
+    vocabs = model.source_vocab, model.target_vocab
+    codecs = None if model.takes_tokens else moses_codecs(model.bundle, *vocabs)
+    metadata = _metadata(model, options, codecs)
+    texts = {_beside(report.path, name): text for name, text in _text_files(model, codecs).items()}
     for path in texts:
         require_harmless(path, model.bundle, filter(None, [sentences]))
         require_room(path, "a file", Path.is_file, force=force)
@@ -72,16 +76,16 @@ def export_translator(
     comparison = TranslatorCheck(model, search, report.precision, sentences)
     graph = translator_graph(model, options, report.precision)
     set_opset(graph, report.opset)
-    graph.metadata_props.update(facts)
+    graph.metadata_props.update(metadata)
 
     def check(path: Path) -> None:
         comparison.judge(path, report)
-        if report.passed:  # Before the graph is in place, so that it is never without them.
+        if report.passed:  # Written first, so that the graph never appears without its text files.
             with ExitStack() as stack:
                 for target, text in texts.items():
                     stack.enter_context(staged(target)).write_bytes(text.encode())
 
-    report.notes.append(", ".join(f"{name} {value}" for name, value in facts.items()))
+    report.notes.append(", ".join(f"{name} {value}" for name, value in metadata.items()))
     keep_if_right(graph, report, check)
     if report.passed:
         report.notes.append(f"Beside it: {', '.join(path.name for path in texts)}")
@@ -95,21 +99,21 @@ def _beside(graph: Path, name: str) -> Path:
     return graph.with_name(f"{graph.stem}.{name}")
 
 
-def _texts(model: TranslationModel) -> dict[str, str]:
-    """The same names and layout for every model, so that one client serves them all."""
+def _text_files(model: TranslationModel, codecs: _Codecs) -> dict[str, str]:
+    """Vocabularies and BPE codes, in one layout for every model, so that one client reads all."""
     vocabs = {"source": model.source_vocab, "target": model.target_vocab}
     vocabs |= {f"factor{number}": each for number, each in enumerate(model.factor_vocabs, 1)}
     texts = {f"{side}.vocab.json": vocab.to_json() for side, vocab in vocabs.items()}
-    if model.takes_tokens:
+    if codecs is None:
         path = stored_codes(model.bundle)
         codes = read_bpe_codes(path) if path else None
     else:
-        codes = moses_codecs(model.bundle, model.source_vocab, model.target_vocab)[0].codes()
+        codes = codecs[0].codes()
     return texts | ({_CODES: codes} if codes else {})
 
 
-def _facts(model: TranslationModel, options: SearchOptions) -> dict[str, str]:
-    """For the file's metadata: what is fixed in it, and what a client has to do itself."""
+def _metadata(model: TranslationModel, options: SearchOptions, codecs: _Codecs) -> dict[str, str]:
+    """The settings that are fixed in the file, and those that a client has to apply itself."""
     facts: dict[str, object] = {
         "beam": int(options.beam),
         "alpha": float(options.alpha),
@@ -118,8 +122,8 @@ def _facts(model: TranslationModel, options: SearchOptions) -> dict[str, str]:
         "source_eos": "yes" if model.source_has_eos else "no",
         "tokenizer": "none" if model.takes_tokens else "moses",
     }
-    if not model.takes_tokens:
-        source, target = moses_codecs(model.bundle, model.source_vocab, model.target_vocab)
+    if codecs is not None:
+        source, target = codecs
         facts |= {name: shown(value) for name, value in source.habits}
         if not source.refusal:
             facts |= {"src_lang": source.language, "tgt_lang": target.language}
