@@ -1,19 +1,42 @@
-"""Keeping a graph's random nodes independent where plain onnxruntime runs it."""
+"""Finding a graph's random nodes, and keeping their draws independent."""
 
-import onnx_ir as ir
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+RANDOM_OPERATORS = (
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+)
 
 
-def separate_draws(root: ir.Graph) -> None:
-    """Give each random node another place in its own graph, with Identity nodes before it.
+def is_draw(op_type: str) -> bool:
+    return op_type in RANDOM_OPERATORS
 
-    onnxruntime seeds a node by that place, so the bodies of two like loops would draw the same.
+
+def random_nodes(graph: "ir.Graph") -> list["ir.Node"]:
+    """The nodes that draw random numbers, including those in subgraphs."""
+    return [node for node in graph.all_nodes() if is_draw(node.op_type)]
+
+
+def separate_draws(root: "ir.Graph") -> None:
+    """Insert Identity nodes until no two random nodes have the same index in their graphs.
+
+    onnxruntime seeds a node by that index, so the bodies of two similar loops would draw the same.
     """
+    import onnx_ir as ir  # Slow to import, and running a bundle needs only the names above.
+
     taken: set[int] = set()
     for graph in (root, *root.subgraphs()):
         added = 0
-        counted = [node for node in graph if node.op_type != "Constant"]  # Those get no place.
+        counted = [node for node in graph if node.op_type != "Constant"]  # Those get no index.
         for place, node in enumerate(counted):
-            if node.op_type not in ("RandomNormalLike", "RandomUniformLike"):
+            if not (is_draw(node.op_type) and node.inputs):
                 continue
             while place + added in taken:
                 added += 1

@@ -1,6 +1,6 @@
 """Seeding a graph's random nodes as it is opened.
 
-Left alone, onnxruntime adds a node's place in its own graph to one number for the whole process.
+By default, onnxruntime seeds a node with its index in its graph plus one number for each process.
 Two sessions then draw the same numbers, and so do the bodies of two loops.
 """
 
@@ -15,21 +15,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mx2onnx.errors import DamagedBundleError, InputError, argument
+from mx2onnx.graph.random_nodes import RANDOM_OPERATORS, is_draw
 
 if TYPE_CHECKING:
     import onnx
 
-_OPERATORS = (
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-)
 # As protobuf writes a node's `op_type`: the field's tag, the length, and the name.
 _STORED = re.compile(
-    b"|".join(re.escape(b"\x22%c%b" % (len(op), op.encode())) for op in _OPERATORS)
+    b"|".join(re.escape(b"\x22%c%b" % (len(op), op.encode())) for op in RANDOM_OPERATORS)
 )
 _SEEDS = 2**24  # A node's seed is a float32, which holds every whole number up to this.
 
@@ -62,7 +55,7 @@ def has_draws(path: Path) -> bool:
 
 
 def with_seeds(path: Path, seed: int | None) -> bytes:
-    """The graph with another seed on each random node. With None they are new each time."""
+    """The graph with a different seed on each random node. With None, the seeds are random."""
     import onnx  # Slow to import, and no other graph needs it to run.
     from google.protobuf.message import DecodeError
 
@@ -80,7 +73,7 @@ def with_seeds(path: Path, seed: int | None) -> bytes:
 
 def _unseeded(graph: "onnx.GraphProto") -> Iterator["onnx.NodeProto"]:
     for node in graph.node:
-        if node.op_type in _OPERATORS and all(each.name != "seed" for each in node.attribute):
+        if is_draw(node.op_type) and all(each.name != "seed" for each in node.attribute):
             yield node
         for attribute in node.attribute:
             if attribute.HasField("g"):

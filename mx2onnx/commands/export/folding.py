@@ -25,7 +25,7 @@ from mx2onnx.graph.passes.editing import (
     type_of,
 )
 from mx2onnx.graph.passes.matching import constant, dims, made_by
-from mx2onnx.parity.sensitivity import is_draw
+from mx2onnx.graph.random_nodes import is_draw
 from mx2onnx.runtime.backend import open_graph, run_graph
 
 _MOST_GROWTH = 2**24  # Numbers that one folded node may add to the file.

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from mx2onnx.commands.export.float16 import to_float16
 from mx2onnx.commands.export.lowering import write_in_opset
-from mx2onnx.commands.export.piece_check import Baseline, draws_of, seed
+from mx2onnx.commands.export.piece_check import Baseline, seed_draws
 from mx2onnx.commands.export.plain_operators import make_plain, use_resize
 from mx2onnx.commands.export.report import Export
 from mx2onnx.commands.export.saving import keep_if_right
@@ -16,6 +16,7 @@ from mx2onnx.errors import InputError, argument, first_few, plural
 from mx2onnx.graph.passes.editing import edit, tidy
 from mx2onnx.graph.passes.pipeline import QUANTIZING, transform
 from mx2onnx.graph.passes.qdq import after_ranking, has_convolutions
+from mx2onnx.graph.random_nodes import random_nodes
 from mx2onnx.runtime.dataset import Data
 
 _PER_CHANNEL_FROM = 13
@@ -28,7 +29,7 @@ def export_graph(
     count, is_exact = len(graph.graph.outputs), report.precision == "float32"
     if report.precision == "int8":
         _require_calibration(graph, report.opset, data)
-    seed(graph.graph)
+    seed_draws(graph.graph)
     if not is_exact and after_ranking(graph.graph):
         graph = _with_last_layers(graph)
     baseline = Baseline(graph, scratch, examples, data)
@@ -57,7 +58,7 @@ def export_graph(
             if not any(value.uses() or value.is_graph_output() for value in node.outputs):
                 model.graph.remove(node, safe=True)
         tidy(model)
-    for node in draws_of(model.graph):
+    for node in random_nodes(model.graph):
         del node.attributes["seed"]
 
     def check(path: Path) -> None:

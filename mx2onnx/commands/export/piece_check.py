@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import onnx_ir as ir
@@ -11,11 +11,12 @@ from mx2onnx.arrays import Array
 from mx2onnx.commands.export.saving import spec_of
 from mx2onnx.errors import InputError, argument
 from mx2onnx.graph.passes.qdq import after_ranking
+from mx2onnx.graph.random_nodes import random_nodes
 from mx2onnx.graph.writer import write_graphs
 from mx2onnx.parity.detections import in_order_of
 from mx2onnx.parity.inputs.from_graph import generated_samples
 from mx2onnx.parity.rounding import is_rounding
-from mx2onnx.parity.sensitivity import Shaken, is_draw
+from mx2onnx.parity.sensitivity import Shaken
 from mx2onnx.parity.tolerance import MAX_FLOAT16_ERROR, Agreement, Tolerance
 from mx2onnx.runtime.backend import open_graph, run_graph
 from mx2onnx.runtime.dataset import Data
@@ -99,11 +100,7 @@ def _has_float16(graph: ir.Graph) -> bool:
     return ir.DataType.FLOAT16 in (*casts, *(value.dtype for value in values))
 
 
-def draws_of(graph: ir.Graph) -> Sequence[ir.Node]:
-    return [node for node in graph.all_nodes() if is_draw(node.op_type)]
-
-
-def seed(graph: ir.Graph) -> None:
-    """So that two forms of a graph draw the same numbers."""
-    for node in draws_of(graph):
+def seed_draws(graph: ir.Graph) -> None:
+    """Seed each random node by its name, so that a rewritten copy draws the same numbers."""
+    for node in random_nodes(graph):
         node.attributes.add(ir.AttrFloat32("seed", zlib.crc32(str(node.name).encode()) % 2**24))
