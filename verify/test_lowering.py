@@ -8,9 +8,9 @@ import onnx_ir as ir
 import pytest
 
 from mx2onnx.commands.export.fixed_inputs import set_inputs
-from mx2onnx.commands.export.lowering import write_in_opset
-from mx2onnx.commands.export.plain_operators import make_plain, use_resize
 from mx2onnx.errors import UnsupportedError
+from mx2onnx.graph.passes.lowering import write_in_opset
+from mx2onnx.graph.passes.plain_operators import make_plain, use_resize
 from mx2onnx.parity.compare import compare
 from tests.ops.cases import CASES
 from tests.ops.harness import SIZES, run_onnx, sample, translate

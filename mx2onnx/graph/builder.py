@@ -16,7 +16,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from mx2onnx.arrays import Array, DType
 from mx2onnx.errors import InputError, warn
 from mx2onnx.graph.kernels import KERNEL_TYPES, kernel_type
-from mx2onnx.graph.shapes import Shapes
+from mx2onnx.graph.shapes import Shapes, drop_inferred_shapes
 from mx2onnx.graph.value import Dim, Value
 from mx2onnx.version import __version__
 
@@ -26,7 +26,7 @@ IR_VERSION = 8
 
 # A number takes the type of the value that it meets; a sequence of sizes is an int64 vector.
 Operand: TypeAlias = Value | float | Array | Sequence[Dim] | None
-# A word is a free size, and so is None.
+# A string names a free size. None is a free size without a name.
 ShapeLike: TypeAlias = Iterable[int | str | ir.SymbolicDim | None]
 
 
@@ -45,7 +45,7 @@ class Builder:
 
     @property
     def stand_ins(self) -> set[DType]:
-        """The types that nodes run in because onnxruntime lacks a wider kernel."""
+        """The narrower types that nodes run in because onnxruntime lacks a wider kernel."""
         return {stand_in for _, _, stand_in in self._narrowed}
 
     # Where values come from.
@@ -254,20 +254,3 @@ def _type_variables(op: str, inputs: int, outputs: int) -> tuple[list[str], list
         [schema.inputs[min(i, len(schema.inputs) - 1)].type_str for i in range(inputs)],
         [schema.outputs[min(i, len(schema.outputs) - 1)].type_str for i in range(outputs)],
     )
-
-
-def drop_inferred_shapes(root: ir.Graph) -> None:
-    # onnxruntime reuses buffers on the strength of stored shapes, so leave it to infer its own.
-    declared = {dim for value in root.inputs for dim in value.shape or ()}
-    for graph in (root, *root.subgraphs()):
-        for value in (*graph.inputs, *graph.outputs):
-            if value.shape is not None and not (graph is root and value.is_graph_input()):
-                known = declared if graph is root else ()
-                value.shape = ir.Shape(
-                    [dim if isinstance(dim, int) or dim in known else None for dim in value.shape]
-                )
-        for node in graph:
-            for value in node.outputs:
-                value.metadata_props.clear()
-                if not value.is_graph_output():
-                    value.shape = value.type = None

@@ -1,6 +1,7 @@
-"""Symbolic shapes, node by node. The only user of onnx-shape-inference."""
+"""Inferring types and symbolic shapes. This is the only user of onnx-shape-inference."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 
 import onnx_ir as ir
 import onnx_shape_inference as inference
@@ -15,6 +16,8 @@ _BROADCASTING = frozenset(
 
 
 class Shapes:
+    """The inference for one graph, with corrections where the library assumes too much."""
+
     def __init__(self, opsets: Mapping[str, int]) -> None:
         inference.registry.collect()
         self._context = inference.ShapeInferenceContext(opsets, policy="override")
@@ -53,6 +56,49 @@ class Shapes:
                     [int(str(dim)) if str(dim).isdecimal() else dim for dim in value.shape]
                 )
 
+    def walk(self, root: ir.Graph) -> Iterator[ir.Node]:
+        """Infer a finished graph afresh from its inputs, and yield each node once that is done.
+
+        A node comes after those of its subgraphs. What cannot be inferred stays unknown.
+        """
+        named = {dim for value in root.inputs for dim in plain_dims(value) if isinstance(dim, str)}
+        self._context.reserve_symbol_names(named)
+        return self._walk(root, named)
+
+    def _walk(self, graph: ir.Graph, named: Collection[str]) -> Iterator[ir.Node]:
+        for value in graph.inputs:
+            if value.shape is not None:
+                value.shape = self.shape(_only(named, value))
+        for node in graph:
+            for attribute in node.attributes.values():
+                if attribute.type == ir.AttributeType.GRAPH:
+                    yield from self._walk(attribute.as_graph(), named)
+            self.infer_again(node, named)
+            yield node
+
+    def infer_again(self, node: ir.Node, named: Collection[str] = ()) -> None:
+        """Infer a node of a finished graph. A graph's output keeps its fixed and `named` sizes."""
+        declared = {
+            value: (value.type, None if value.shape is None else _only(named, value))
+            for value in node.outputs
+            if value.is_graph_output()
+        }
+        for value in node.outputs:
+            value.shape = value.type = None
+            value.metadata_props.clear()
+        with suppress(InputError):
+            self.infer(node)
+        if node.op_type == "Slice":
+            self._forget_free_bounds(node)
+        for value, (kind, sizes) in declared.items():
+            value.type = kind or value.type
+            if sizes is None:
+                continue
+            if value.shape is not None and len(value.shape) == len(sizes):
+                pairs = zip(plain_dims(value), sizes, strict=True)
+                sizes = [new if isinstance(new, int) or old is None else old for new, old in pairs]
+            value.shape = self.shape(sizes)
+
     def _join_long_vectors(self, node: ir.Node) -> bool:
         # The library takes any vector for a shape and makes a symbol for each of its elements,
         # which takes minutes for an RNN's flat weights.
@@ -71,6 +117,15 @@ class Shapes:
         if data is not None and data.shape is not None and result.shape is not None:
             result.shape = self.shape(
                 None if isinstance(part, int) and not isinstance(whole, int) else part
+                for whole, part in zip(data.shape, result.shape, strict=True)
+            )
+
+    def _forget_free_bounds(self, node: ir.Node) -> None:
+        # The library takes x[:n] to have n rows. A rewrite must not rely on that.
+        data, result = node.inputs[0], node.outputs[0]
+        if data is not None and data.shape is not None and result.shape is not None:
+            result.shape = self.shape(
+                part if isinstance(part, int) or part == whole else None
                 for whole, part in zip(data.shape, result.shape, strict=True)
             )
 
@@ -99,3 +154,35 @@ class Shapes:
                 dims[axis] = None
         if any(dim is None for dim in dims):
             result.shape = self.shape(dims)
+
+
+def infer_shapes(model: ir.Model) -> None:
+    for _ in Shapes(model.opset_imports).walk(model.graph):
+        pass
+
+
+def drop_inferred_shapes(root: ir.Graph, inputs: Iterable[ir.Value] | None = None) -> None:
+    """Keep shapes only on inputs and outputs, and only the names that `inputs` give their sizes.
+
+    onnxruntime trusts stored shapes when it reuses buffers, so it should infer its own.
+    """
+    named = {dim for v in (root.inputs if inputs is None else inputs) for dim in plain_dims(v)}
+    for graph in (root, *root.subgraphs()):
+        for value in (*graph.inputs, *graph.outputs):
+            value.metadata_props.clear()
+            if value.shape is not None:
+                value.shape = ir.Shape(_only(named if graph is root else (), value))
+        for node in graph:
+            for value in node.outputs:
+                value.metadata_props.clear()
+                if not value.is_graph_output():
+                    value.shape = value.type = None
+
+
+def plain_dims(value: ir.Value) -> list[int | str | None]:
+    """Each size as a number, a name, or None if it has neither."""
+    return [dim if isinstance(dim, int) else dim.value for dim in value.shape or ()]
+
+
+def _only(names: Collection[object], value: ir.Value) -> list[int | str | None]:
+    return [dim if isinstance(dim, int) or dim in names else None for dim in plain_dims(value)]

@@ -1,4 +1,4 @@
-"""onnxruntime: importing it, and opening a graph on a device with a number of threads."""
+"""Opening a graph in onnxruntime, on a device and with a number of threads."""
 
 import functools
 import os
@@ -9,28 +9,13 @@ from typing import Any
 import psutil
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import (
-    DamagedBundleError,
-    InputError,
-    MissingDependencyError,
-    argument,
-)
+from mx2onnx.errors import DamagedBundleError, InputError, MissingDependencyError, argument
+from mx2onnx.graph.load_runtime import load_onnxruntime as load_onnxruntime
+from mx2onnx.graph.load_runtime import runtime_errors as runtime_errors
 
 PRECISIONS = ("float32", "int8")
 _EXACT_FROM = (1, 32)  # The oldest onnxruntime on which every test of an operator is known to pass.
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-
-
-@functools.cache
-def load_onnxruntime() -> Any:
-    try:
-        import onnxruntime
-    except ImportError:
-        raise MissingDependencyError(
-            "onnxruntime is not installed. Install one of the extras `cpu` and `gpu`, "
-            "such as with `pip install '.[cpu]'` in a clone."
-        ) from None
-    return onnxruntime
 
 
 def old_runtime_advice() -> str | None:
@@ -41,13 +26,6 @@ def old_runtime_advice() -> str | None:
         f"onnxruntime {version} lacks some operators' kernels, and computes a few wrongly. "
         "Upgrade it to {}.{} or later, and verify again.".format(*_EXACT_FROM)
     )
-
-
-def runtime_errors() -> tuple[type[Exception], ...]:
-    """What onnxruntime raises. Its exceptions have no base class of their own."""
-    defined = vars(load_onnxruntime().capi.onnxruntime_pybind11_state).values()
-    own = (kind for kind in defined if isinstance(kind, type) and issubclass(kind, Exception))
-    return (*own, RuntimeError, ValueError)
 
 
 def thread_limit(requested: int | None = None) -> int:
@@ -105,7 +83,7 @@ def open_graph(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = thread_limit(threads)
     options.enable_mem_pattern = False  # It keeps a plan for every shape that it has ever seen.
-    options.log_severity_level = 4  # It also raises what it logs.
+    options.log_severity_level = 4  # Every error that it would log is also raised.
     for attribute, setting in (attributes or {}).items():
         setattr(options, attribute, setting)
     # Idle threads spin by default, and would take the cores from the next session to run.

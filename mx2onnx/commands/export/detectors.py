@@ -31,7 +31,7 @@ def end_before_suppression(model: ir.Model) -> str:
             f"with {argument('cut_at')}."
         )
     editor = Editor(model)
-    for node in editor.visit(graph):
+    for node in editor.visit():
         if node is suppression:
             outputs, advice = _candidates(editor, node)
     others = [value for value in graph.outputs if value.producer() not in later]

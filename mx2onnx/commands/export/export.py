@@ -11,7 +11,6 @@ from mx2onnx.bundle.family import example_sizes
 from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.commands.export.detectors import end_before_suppression
 from mx2onnx.commands.export.fixed_inputs import set_inputs
-from mx2onnx.commands.export.lowering import LOWEST_OPSET
 from mx2onnx.commands.export.piece import export_graph
 from mx2onnx.commands.export.report import Export
 from mx2onnx.commands.export.saving import require_target, spec_of
@@ -19,6 +18,7 @@ from mx2onnx.commands.export.translator import export_translator, whole_translat
 from mx2onnx.files.paths import user_path
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import require_opset
+from mx2onnx.graph.passes.lowering import LOWEST_OPSET
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.runtime.backend import require_choice
 from mx2onnx.runtime.data import piece_data, require_no_pixels

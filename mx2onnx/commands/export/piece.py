@@ -5,18 +5,19 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from mx2onnx.commands.export.float16 import to_float16
-from mx2onnx.commands.export.lowering import write_in_opset
 from mx2onnx.commands.export.piece_check import Baseline, seed_draws
-from mx2onnx.commands.export.plain_operators import make_plain, use_resize
 from mx2onnx.commands.export.report import Export
 from mx2onnx.commands.export.saving import keep_if_right
-from mx2onnx.commands.optimize.calibration import quantize_calibrated, with_steady_outputs
+from mx2onnx.commands.optimize.calibration import quantize_calibrated, with_comparable_outputs
 from mx2onnx.errors import InputError, argument, first_few, plural
-from mx2onnx.graph.passes.editing import edit, tidy
+from mx2onnx.graph.passes.editing import tidy
+from mx2onnx.graph.passes.float16 import to_float16
+from mx2onnx.graph.passes.lowering import write_in_opset
 from mx2onnx.graph.passes.pipeline import QUANTIZING, transform
+from mx2onnx.graph.passes.plain_operators import make_plain, use_resize
 from mx2onnx.graph.passes.qdq import after_ranking, has_convolutions
 from mx2onnx.graph.random_nodes import random_nodes
+from mx2onnx.graph.shapes import infer_shapes
 from mx2onnx.runtime.dataset import Data
 
 _PER_CHANNEL_FROM = 13
@@ -81,8 +82,8 @@ def _require_calibration(model: ir.Model, opset: int, data: Data | None) -> None
 
 
 def _with_last_layers(model: ir.Model) -> ir.Model:
-    watched, _ = with_steady_outputs(model)
-    edit(watched)  # An output needs its rank.
+    watched, _ = with_comparable_outputs(model)
+    infer_shapes(watched)  # An output needs its rank.
     tidy(watched)
     return watched
 

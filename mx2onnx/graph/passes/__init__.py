@@ -1,1 +1,1 @@
-"""ONNX to ONNX: rewrite rules for onnxruntime. Each changes a model and returns a count."""
+"""Passes from ONNX to ONNX: folding, fusion, int8, float16 and older opsets."""

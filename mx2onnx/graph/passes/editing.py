@@ -1,7 +1,6 @@
-"""Replacing nodes one by one, in subgraphs too, with every type and shape known on the way."""
+"""Adding and replacing nodes in a finished graph, with types and shapes inferred on the way."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,23 +9,24 @@ import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
 from mx2onnx.arrays import Array, DType
-from mx2onnx.errors import InputError, UnsupportedError
-from mx2onnx.graph.builder import drop_inferred_shapes
-from mx2onnx.graph.passes.matching import dims
-from mx2onnx.graph.shapes import Shapes
+from mx2onnx.errors import UnsupportedError
+from mx2onnx.graph.shapes import Shapes, drop_inferred_shapes
 
 # What takes the place of a node's outputs, or None to keep the node.
 Replacement: TypeAlias = ir.Value | Sequence[ir.Value] | None
 NodeRule: TypeAlias = Callable[["Editor", ir.Node], Replacement]
-ANY = "*"
+ANY = "*"  # In a table of rules, the key for every operator that has no rule of its own.
 
 
 class Editor:
-    """`e.Add(x, y)` adds a node before the one at hand. Other operands become constants."""
+    """`e.Add(x, y)` adds a node. Operands that are not values become initializers.
+
+    The node goes before the one that is being visited, or else at the end of the graph.
+    """
 
     def __init__(self, model: ir.Model) -> None:
         self._root, self._shapes = model.graph, Shapes(model.opset_imports)
-        self._site: ir.Node
+        self._site: ir.Node | None = None
         self._serial = len(model.graph.initializers)
 
     def __getattr__(self, op: str) -> Callable[..., ir.Value]:
@@ -38,9 +38,13 @@ class Editor:
         self, op: str, given: Sequence[Any], attributes: Mapping[str, Any], outputs: int = 1
     ) -> ir.Node:
         inputs = [x if x is None or isinstance(x, ir.Value) else self.constant(x) for x in given]
-        node = ir.node(op, inputs, attributes, num_outputs=outputs, name=f"{self._site.name}/{op}")
-        self._site.prepend(node)
-        self._infer(node)
+        node = ir.node(op, inputs, attributes, num_outputs=outputs)
+        if self._site is None:
+            self._root.append(node)
+        else:
+            node.name = f"{self._site.name}/{op}"
+            self._site.prepend(node)
+        self._shapes.infer_again(node)
         return node
 
     def constant(self, data: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> ir.Value:
@@ -57,16 +61,10 @@ class Editor:
         to = ir.DataType.from_numpy(np.dtype(dtype))
         return value if value.dtype == to else self.Cast(value, to=int(to))
 
-    def visit(self, graph: ir.Graph) -> Iterator[ir.Node]:
+    def visit(self) -> Iterator[ir.Node]:
         """Each node once its results are inferred. Those added meanwhile are not visited."""
-        for value in graph.inputs:
-            self._name_sizes(value)
-        for node in graph:
-            for attribute in node.attributes.values():
-                if attribute.type == ir.AttributeType.GRAPH:
-                    yield from self.visit(attribute.as_graph())
+        for node in self._shapes.walk(self._root):
             self._site = node
-            self._infer(node)
             yield node
 
     def replace(self, node: ir.Node, results: Sequence[ir.Value]) -> None:
@@ -76,34 +74,17 @@ class Editor:
                 new.name, new.type, new.shape = old.name, old.type, old.shape
             old.replace_all_uses_with(new, replace_graph_outputs=True)
         assert node.graph is not None
+        weights = {value for value in operands(node) if value.is_initializer()}
         node.graph.remove(node, safe=True)
-
-    def _infer(self, node: ir.Node) -> None:
-        declared = [(value.type, value.shape) for value in node.outputs]
-        for value in node.outputs:
-            value.shape = value.type = None
-            value.metadata_props.clear()
-        with suppress(InputError):
-            self._shapes.infer(node)
-        for value, (kind, shape) in zip(node.outputs, declared, strict=True):
-            if value.is_graph_output():
-                value.type = kind or value.type
-                if shape is not None and len(dims(value)) == len(shape):
-                    pairs = zip(dims(value), shape, strict=True)
-                    shape = ir.Shape([new if isinstance(new, int) else old for new, old in pairs])
-                value.shape = value.shape if shape is None else shape
-                self._name_sizes(value)
-
-    def _name_sizes(self, value: ir.Value) -> None:
-        if value.shape is not None:
-            sizes = (dim if isinstance(dim, int) else dim.value for dim in value.shape)
-            value.shape = self._shapes.shape(sizes)
+        for value in weights:  # At once, or each step of a folded chain would hold a copy.
+            if not value.uses() and not value.is_graph_output():
+                self._root.initializers.pop(str(value.name), None)
 
 
 def edit(model: ir.Model, *tables: Mapping[str, NodeRule]) -> int:
     """Apply to each node the first of its operator's rules that replaces it, and count those."""
     editor, count = Editor(model), 0
-    for node in editor.visit(model.graph):
+    for node in editor.visit():
         rules = (table.get(node.op_type, table.get(ANY)) for table in tables)
         for rule in filter(None, rules):
             if (found := rule(editor, node)) is not None:
@@ -145,17 +126,21 @@ def upstream(value: ir.Value | None, operator: str) -> ir.Node | None:
     return None
 
 
-def tidy(model: ir.Model) -> None:
-    """Leave what a file should hold: unique names, and shapes only where a graph begins or ends."""
-    graph = model.graph
-    passes.RemoveUnusedOpsetsPass()(model)
+def drop_output_identities(graph: ir.Graph) -> None:
+    """Where an output is only a copy of an inner value, make that value the output."""
     for index, output in enumerate(graph.outputs):
         last = output.producer()
         if last is not None and last.op_type == "Identity" and not output.uses():
             (value,) = operands(last)
-            if value.producer() is not None and not value.is_graph_output():
+            if value.graph is graph and value.producer() and not value.is_graph_output():
                 value.name, value.type, value.shape = output.name, output.type, output.shape
                 graph.outputs[index] = value
                 graph.remove(last, safe=True)
-    drop_inferred_shapes(graph)
+
+
+def tidy(model: ir.Model) -> None:
+    """Prepare an edited model for saving: unique names, and no inferred shapes."""
+    passes.RemoveUnusedOpsetsPass()(model)
+    drop_output_identities(model.graph)
+    drop_inferred_shapes(model.graph)
     passes.NameFixPass()(model)

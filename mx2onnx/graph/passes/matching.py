@@ -103,6 +103,6 @@ def made_by(value: ir.Value | None, *operators: str) -> ir.Node | None:
 
 
 def literal(op: Op, data: Any, dtype: Any = None) -> ir.Value:
-    """A constant for a replacement. `simplify` turns it into an initializer."""
+    """A constant for a replacement. `merge_duplicates` turns it into an initializer."""
     value: ir.Value = op.Constant(value=ir.tensor(np.array(data, dtype, order="C")))
     return value

@@ -8,13 +8,20 @@ from typing import TypeAlias
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
-from mx2onnx.graph.passes import attention, gelu, normalization, projections, shapes, transposes
+from mx2onnx.graph.passes import (
+    attention,
+    gelu,
+    normalization,
+    projections,
+    shape_arithmetic,
+    transposes,
+)
 from mx2onnx.graph.passes.constants import fold_constants, inline_small_constants, merge_duplicates
-from mx2onnx.graph.passes.inference import infer_shapes
 from mx2onnx.graph.passes.matching import CONTRIB
 from mx2onnx.graph.passes.quantization import quantize_products
+from mx2onnx.graph.shapes import drop_inferred_shapes, infer_shapes
 
-# What a report calls it, or None for a step on the way, and the function.
+# The label in a report, or None to leave it out, and the function, which returns a count.
 Rule: TypeAlias = tuple[str | None, Callable[[ir.Model], int]]
 
 _TIDYING: Sequence[Rule] = (
@@ -23,9 +30,9 @@ _TIDYING: Sequence[Rule] = (
 )
 SIMPLIFYING: Sequence[Rule] = (
     *_TIDYING,
-    ("shape computations simplified", shapes.read_sizes_at_source),
-    ("shape computations simplified", shapes.drop_idle_reshapes),
-    ("shape computations simplified", shapes.drop_idle_broadcasts),
+    ("shape computations simplified", shape_arithmetic.read_sizes_at_source),
+    ("shape computations simplified", shape_arithmetic.drop_idle_reshapes),
+    ("shape computations simplified", shape_arithmetic.drop_idle_broadcasts),
     *_TIDYING,
 )
 FUSING: Sequence[Rule] = (
@@ -61,13 +68,13 @@ QUANTIZING_PLAINLY: Sequence[Rule] = (
 
 
 def transform(original: ir.Model, rules: Sequence[Rule]) -> tuple[ir.Model, Counter[str]]:
-    """A rewritten copy that takes and gives the same, and how often each rule applied."""
+    """A rewritten copy with the same inputs and outputs, and how often each rule applied."""
     model = original.clone()
     model.opset_imports[CONTRIB] = 1
     counts: Counter[str] = Counter()
     changed = True
     for name, rule in rules:
-        if changed:
+        if changed and rule is not fold_constants:  # Folding infers shapes as it goes.
             infer_shapes(model)
         count = rule(model)
         if changed := count > 0:
@@ -81,11 +88,10 @@ def transform(original: ir.Model, rules: Sequence[Rule]) -> tuple[ir.Model, Coun
 
 def _restore_interface(model: ir.Model, original: ir.Model) -> None:
     graph = model.graph
-    # onnxruntime reuses buffers on the strength of stored shapes, so leave it to infer its own.
+    drop_inferred_shapes(graph)
     for node in graph:
         for value in node.outputs:
-            value.shape = value.type = value.name = None
-            value.metadata_props.clear()
+            value.name = None
     passes.OutputFixPass()(model)
     pairs = zip(
         (*graph.inputs, *graph.outputs),

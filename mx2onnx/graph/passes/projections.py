@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
+from mx2onnx.graph.passes.editing import attributes_of
 from mx2onnx.graph.passes.matching import (
     CONTRIB,
     Op,
@@ -23,7 +24,7 @@ _ROLES = ("query", "key", "value")
 
 
 def separate_interleaved(model: ir.Model) -> int:
-    """Picking one role's share of an interleaved product is a product with its columns."""
+    """Split a product that interleaves query, key and value into one product for each."""
 
     def pattern(op: Op, x: Term, apart_target: Term, index: Term, target: Term) -> Term:
         apart = op.Reshape(_dense(op, x, "packed"), apart_target, _outputs=["apart"])
@@ -66,7 +67,7 @@ def fuse_qkv(model: ir.Model) -> int:
         return op.MultiHeadAttention(
             *op.Split(packed, widths, axis=-1, _outputs=len(_ROLES)),
             *attention.inputs[len(_ROLES) :],
-            **{name: attribute.value for name, attribute in attention.attributes.items()},
+            **attributes_of(attention),
             _domain=CONTRIB,
         )
 

@@ -11,10 +11,10 @@ import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
+from mx2onnx.graph.passes.editing import Editor, attributes_of, operands
 from mx2onnx.graph.passes.int8 import quantize_filters
 from mx2onnx.graph.passes.matching import constant
-
-Range = tuple[float, float]
+from mx2onnx.graph.passes.ranges import Range
 
 # These have integer kernels too, so that a tensor can stay in int8 from one layer to the next.
 _BETWEEN = ("Add", "AveragePool", "Concat", "GlobalAveragePool", "LeakyRelu", "MaxPool")
@@ -26,30 +26,30 @@ _LARGEST_BIAS = 2**30  # In steps. The products need the other half of an int32.
 
 @dataclass(frozen=True)
 class Region:
-    """What is quantized in a graph."""
+    """The layers to quantize, and the nodes between them that can run on integers."""
 
     layers: list[ir.Node]
     between: list[ir.Node]
 
     @classmethod
     def of(cls, graph: ir.Graph) -> Self:
-        """The last layers decide and cost little, so they stay in float32 unless they are all."""
-        every, last = _layers(graph), heads(graph)
-        inner = [node for node in every if node not in last and _gains(node)]
+        """The last layers are cheap and sensitive, so they stay float32 if there are others."""
+        every, last = _layers(graph), last_layers(graph)
+        inner = [node for node in every if node not in last and _is_worth_quantizing(node)]
         layers = inner or [node for node in every if node.op_type == "Conv"]
-        quantized = {value for node in layers for value in (node.inputs[0], result(node))}
+        quantized = {value for node in layers for value in (node.inputs[0], _result(node))}
         feeding, between = _reached(layers, ir.Node.predecessors), []
         for node in graph:
             is_fit = node.op_type in _BETWEEN and len(node.outputs) == 1 and node in feeding
             if is_fit and quantized.issuperset(node.inputs):
                 between.append(node)
-                quantized.add(result(node))
+                quantized.add(_result(node))
         return cls(layers, between)
 
     def tensors(self) -> list[ir.Value]:
-        """Those that need a range."""
+        """The tensors whose range has to be measured."""
         inputs = (node.inputs[0] for node in self.layers)
-        results = map(result, self.layers + self.between)
+        results = map(_result, self.layers + self.between)
         return list(dict.fromkeys(filter(None, (*inputs, *results))))
 
 
@@ -57,7 +57,7 @@ def has_convolutions(graph: ir.Graph) -> bool:
     return any(node.op_type == "Conv" for node in _layers(graph))
 
 
-def heads(graph: ir.Graph) -> list[ir.Node]:
+def last_layers(graph: ir.Graph) -> list[ir.Node]:
     """The layers that feed no other."""
     layers = _layers(graph)
     feeding = _reached(layers, ir.Node.predecessors)
@@ -74,28 +74,29 @@ def after_ranking(graph: ir.Graph) -> set[ir.Node]:
     return {*ranking, *_reached(ranking, ir.Node.successors)}
 
 
-def result(node: ir.Node) -> ir.Value:
-    """Its output, after any activation that only clips."""
+def _result(node: ir.Node) -> ir.Value:
+    """A node's output, after any activation that only clips."""
     value = node.outputs[0]
     if len(readers := value.consumers()) == 1 and not value.is_graph_output():
-        return result(readers[0]) if readers[0].op_type in _CLIPPING else value
+        return _result(readers[0]) if readers[0].op_type in _CLIPPING else value
     return value
 
 
-def quantize_region(graph: ir.Graph, region: Region, ranges: Mapping[ir.Value, Range]) -> None:
+def quantize_region(model: ir.Model, region: Region, ranges: Mapping[ir.Value, Range]) -> None:
     """Activations become uint8 over their range, and weights int8 with a scale for each filter."""
+    graph, e = model.graph, Editor(model)
     grids = {value: _grid(*ranges[value]) for value in region.tensors()}
     for node in region.between:
-        if node.op_type == "MaxPool" and result(node) is node.outputs[0]:
-            grids[node.outputs[0]] = grids[_data(node)]  # Only so does it run on the integers.
+        if node.op_type == "MaxPool" and _result(node) is node.outputs[0]:
+            grids[node.outputs[0]] = grids[operands(node)[0]]  # Its integer kernel needs one scale.
     for node in region.layers:
-        _quantize_weights(graph, node, grids[_data(node)][0])
+        _quantize_weights(e, node, grids[operands(node)[0]][0])
     nodes = {*region.layers, *region.between}
-    results = set(map(result, nodes))
+    results = set(map(_result, nodes))
     for value, grid in grids.items():
-        uses, scale_and_zero = list(value.uses()), [_stored(graph, array) for array in grid]
-        integers = _append(graph, "QuantizeLinear", [value, *scale_and_zero])
-        restored = _append(graph, "DequantizeLinear", [integers, *scale_and_zero])
+        uses, scale_and_zero = list(value.uses()), [e.constant(array) for array in grid]
+        integers = e.QuantizeLinear(value, *scale_and_zero)
+        restored = e.DequantizeLinear(integers, *scale_and_zero)
         # What was computed in float32 stays exact for its other readers.
         for reader, index in uses:
             if value in results or reader in nodes:
@@ -107,7 +108,7 @@ def quantize_region(graph: ir.Graph, region: Region, ranges: Mapping[ir.Value, R
 
 
 def _layers(graph: ir.Graph) -> list[ir.Node]:
-    """Those after a ranking are left out, since their error could not be measured."""
+    """Layers after a ranking are left out, since their error could not be measured."""
     unsteady = after_ranking(graph)
     return [node for node in graph if node not in unsteady and _is_layer(node)]
 
@@ -119,12 +120,11 @@ def _is_layer(node: ir.Node) -> bool:
     return all(a is not None and a.dtype == np.float32 and np.isfinite(a).all() for a in arrays)
 
 
-def _gains(layer: ir.Node) -> bool:
+def _is_worth_quantizing(layer: ir.Node) -> bool:
     if layer.op_type == "Conv":
         return True
-    given = {name: attribute.value for name, attribute in layer.attributes.items()}
     weight, bias = _weight_and_bias(layer)
-    is_plain = given == {"transB": 1} and bias.shape == weight.shape[:1]
+    is_plain = attributes_of(layer) == {"transB": 1} and bias.shape == weight.shape[:1]
     is_recurrent = layer.inputs[1] is not None and len(layer.inputs[1].uses()) > 1
     return is_plain and not is_recurrent and weight.size >= _SMALLEST_DENSE
 
@@ -132,18 +132,13 @@ def _gains(layer: ir.Node) -> bool:
 def _reached(
     starts: Iterable[ir.Node], neighbours: Callable[[ir.Node], Iterable[ir.Node]]
 ) -> set[ir.Node]:
-    """In one step or more."""
+    """The nodes that can be reached from `starts` in one step or more."""
     pending, found = list(starts), set[ir.Node]()
     while pending:
         new = set(neighbours(pending.pop())) - found
         found |= new
         pending += new
     return found
-
-
-def _data(node: ir.Node) -> ir.Value:
-    assert node.inputs[0] is not None
-    return node.inputs[0]
 
 
 def _weight_and_bias(layer: ir.Node) -> tuple[Array, Array]:
@@ -159,7 +154,7 @@ def _grid(low: float, high: float) -> tuple[Array, Array]:
     return scale, np.array(round(-low / float(scale)), np.uint8)
 
 
-def _quantize_weights(graph: ir.Graph, layer: ir.Node, input_scale: Array) -> None:
+def _quantize_weights(e: Editor, layer: ir.Node, input_scale: Array) -> None:
     weight, bias = _weight_and_bias(layer)
     # A filter that BatchNorm has all but switched off may still have a bias.
     steps, scales = quantize_filters(weight, np.abs(bias) / input_scale / _LARGEST_BIAS)
@@ -167,19 +162,5 @@ def _quantize_weights(graph: ir.Graph, layer: ir.Node, input_scale: Array) -> No
     bias_steps = np.rint(bias / bias_scales).astype(np.int32)
     layer.resize_inputs(3)
     for index, (array, scale) in enumerate([(steps, scales), (bias_steps, bias_scales)], 1):
-        inputs = [_stored(graph, a) for a in (array, scale, np.zeros(len(scale), array.dtype))]
-        layer.replace_input_with(index, _append(graph, "DequantizeLinear", inputs, axis=0))
-
-
-def _stored(graph: ir.Graph, array: Array) -> ir.Value:
-    name = f"quantized_{len(graph.initializers)}"
-    while name in graph.initializers:
-        name += "_"
-    value = ir.val(name, const_value=ir.tensor(array, name=name))
-    graph.register_initializer(value)
-    return value
-
-
-def _append(graph: ir.Graph, operator: str, inputs: list[ir.Value], **attributes: int) -> ir.Value:
-    graph.append(node := ir.node(operator, inputs, attributes))
-    return node.outputs[0]
+        zeros = np.zeros(len(scale), array.dtype)
+        layer.replace_input_with(index, e.DequantizeLinear(array, scale, zeros, axis=0))

@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
+from mx2onnx.graph.passes.editing import attributes_of
 from mx2onnx.graph.passes.int8 import quantize_pairs
 from mx2onnx.graph.passes.matching import (
     CONTRIB,
@@ -22,11 +23,12 @@ from mx2onnx.graph.passes.matching import (
     rewrite,
 )
 
-_NARROWEST = 16  # A narrower product is a head that decides, and costs next to nothing.
+_NARROWEST = 16  # A narrower product is an output layer: sensitive, and cheap anyway.
 _ACTIVATIONS = ("BiasGelu", "FastGelu", "Gelu", "Relu")
 _SMALLEST_ROW_SCALE = 1.0
 _GAIN_POWER = 1.5  # In trained BERT, a channel with a large gain is large before the gain too.
-_OUTSTANDING, _LARGEST_CHANNEL_SIZE = 1.5, 16  # The weights pay for what the activations gain.
+# Scaling a channel down scales its weights up, which makes them coarser. So it is bounded.
+_OUTSTANDING, _LARGEST_CHANNEL_SIZE = 1.5, 16
 
 
 def quantize_products(model: ir.Model, even_out: bool = True, gemms: bool = True) -> int:
@@ -51,7 +53,7 @@ def _quantized_gemm(
 ) -> Term:
     node = result.producer()
     assert node is not None
-    given = {name: attribute.value for name, attribute in node.attributes.items()}
+    given = attributes_of(node)
     if given.get("transA") or given.get("alpha", 1) != 1 or given.get("beta", 1) != 1:
         return None
     bias = node.inputs[2] if len(node.inputs) > 2 else None
@@ -99,7 +101,7 @@ def _channel_sizes(x: ir.Value) -> Array | None:
 
 
 def _relative_gains(x: ir.Value | None) -> Array:
-    """Those of the LayerNorm that gave `x`, over their median. 1 if there is none."""
+    """The gains of the LayerNorm that gave `x`, divided by their median, or 1 without one."""
     norm = made_by(x, "LayerNormalization")
     gains = channel_vector(norm.inputs[1], x) if norm and x else None
     typical = 0 if gains is None else np.median(np.abs(gains))

@@ -8,17 +8,7 @@ from mx2onnx.ops.precision import Elementwise, is_float
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.unary import UNARY
 
-_KEEPING_INTEGERS = (
-    "negative",
-    "sign",
-    "ceil",
-    "floor",
-    "rint",
-    "trunc",
-    "fix",
-    "square",
-    "reciprocal",
-)
+_WHOLE = "negative", "sign", "ceil", "floor", "rint", "trunc", "fix", "square", "reciprocal"
 _REAL = """sqrt cbrt exp expm1 log log1p log2 log10 degrees radians sin cos tan arcsin arccos arctan
     sinh cosh tanh arcsinh arccosh arctanh"""
 
@@ -28,7 +18,7 @@ def _float_test(test: Elementwise, otherwise: bool = False) -> Elementwise:
 
 
 _FUNCTIONS: dict[str, Elementwise] = {
-    **{f"_npi_{name}": UNARY[name] for name in (*_KEEPING_INTEGERS, *_REAL.split())},
+    **{f"_npi_{name}": UNARY[name] for name in (*_WHOLE, *_REAL.split())},
     "_npi_absolute": UNARY["abs"],
     "_npx_relu": UNARY["relu"],
     "_npx_sigmoid": UNARY["sigmoid"],

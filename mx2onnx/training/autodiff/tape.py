@@ -9,6 +9,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import IR_VERSION, Builder
+from mx2onnx.graph.shapes import drop_inferred_shapes, plain_dims
 from mx2onnx.graph.value import Dim, Value
 from mx2onnx.training.autodiff.rules import RULES
 from mx2onnx.version import __version__
@@ -36,7 +37,6 @@ class Tape(Builder):
             for value in graph.inputs
             if value.name not in self.weights
         }
-        self._input_dims = {dim for value in self.inputs.values() for dim in value.shape or ()}
         for value in self.inputs.values():
             self.dims(value)  # A free size is read from the input that names it.
         for node in graph:
@@ -95,7 +95,7 @@ class Tape(Builder):
             model.opset_imports[domain] = self._opsets[domain]
         needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", self.opset)])
         model.ir_version = max(IR_VERSION, needed)
-        self._drop_shapes(graph)
+        drop_inferred_shapes(graph, self.inputs.values())
         return model
 
     @property
@@ -114,7 +114,7 @@ class Tape(Builder):
     def _input(self, old: ir.Value) -> Value:
         if old.shape is None or not isinstance(old.type, ir.TensorType):
             raise InputError(f"the input {old.name} must be a tensor with a known type and rank.")
-        value = self.declare(Value(self, str(old.name)), _stated(old.shape))
+        value = self.declare(Value(self, str(old.name)), _stated(old))
         value.dtype = old.type.dtype
         self._root.inputs.append(value)
         self._take_over(old, value)
@@ -140,14 +140,14 @@ class Tape(Builder):
         if node.op_type == "Constant":
             outputs[0].const_value = ir.convenience.get_const_tensor(outputs[0])
         for value in _ends_of_bodies([copy]):  # Inference takes no size without a name.
-            value.shape = value.shape and self._shapes.shape(_stated(value.shape))
+            value.shape = value.shape and self._shapes.shape(_stated(value))
         # The model may be right where inference is not, and then the stored shapes serve.
         with contextlib.suppress(InputError):
             self._shapes.infer(copy)
         for old, value in zip(node.outputs, outputs, strict=False):
             value.type = value.type or old.type
             if value.shape is None and old.shape is not None:
-                self.declare(value, _stated(old.shape))
+                self.declare(value, _stated(old))
             self._take_over(old, value)
 
     def _spare_name(self) -> str:
@@ -163,27 +163,12 @@ class Tape(Builder):
             raise InputError(f"the graph is damaged: nothing computes {old.name}.")
         if old.shape is not None and value.shape is not None and value.rank == len(old.shape):
             # The model may know that a size is an input's where inference does not.
-            pairs = zip(_stated(old.shape), value.shape, strict=True)
-            named = {dim.value for dim in self._input_dims if isinstance(dim, ir.SymbolicDim)}
+            pairs = zip(_stated(old), value.shape, strict=True)
+            named = {d for x in self.inputs.values() for d in plain_dims(x) if isinstance(d, str)}
             self.declare(
                 value, [a if a in named and not isinstance(b, int) else b for a, b in pairs]
             )
         return value
-
-    def _drop_shapes(self, graph: ir.Graph) -> None:
-        # onnxruntime reuses buffers on the strength of stored shapes, so leave it to infer its own.
-        for node in graph.all_nodes():
-            for value in node.outputs:
-                value.metadata_props.clear()
-                if not value.is_graph_output():
-                    value.shape = value.type = None
-        for value in (*graph.inputs, *graph.outputs, *_ends_of_bodies(graph)):
-            value.metadata_props.clear()
-            if value.shape is not None:
-                known = (
-                    d if isinstance(d, int) or d in self._input_dims else None for d in value.shape
-                )
-                value.shape = ir.Shape(list(known))
 
 
 def _ends_of_bodies(nodes: Iterable[ir.Node]) -> Iterator[ir.Value]:
@@ -195,12 +180,11 @@ def _ends_of_bodies(nodes: Iterable[ir.Node]) -> Iterator[ir.Value]:
                 yield from (*body.inputs, *body.outputs, *_ends_of_bodies(body))
 
 
-def _stated(shape: Iterable[int | ir.SymbolicDim]) -> list[int | str | None]:
+def _stated(value: ir.Value) -> list[int | str | None]:
     """Exporters also write an unknown size as -1 or "?", and two of those need not be equal."""
-    dims = (dim if isinstance(dim, int) else dim.value for dim in shape)
     return [
         dim if (dim >= 0 if isinstance(dim, int) else dim not in ("", "?", "None")) else None
-        for dim in dims
+        for dim in plain_dims(value)
     ]
 
 

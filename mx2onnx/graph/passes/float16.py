@@ -1,12 +1,11 @@
-"""float16 for the layers and what lies between them, wherever the numbers fit it."""
+"""Converting layers and the nodes between them to float16, wherever their numbers fit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
-from mx2onnx.arrays import Array
-from mx2onnx.commands.export.folding import fold
+from mx2onnx.graph.passes.constants import fold_for_export, merge_duplicates
 from mx2onnx.graph.passes.editing import (
     ANY,
     Editor,
@@ -14,9 +13,10 @@ from mx2onnx.graph.passes.editing import (
     attributes_of,
     edit,
     operands,
-    tidy,
 )
 from mx2onnx.graph.passes.matching import constant, is_float32
+from mx2onnx.graph.passes.ranges import Range, Runner, measure_ranges
+from mx2onnx.graph.shapes import infer_shapes
 
 _HEADROOM = 8  # Other inputs may give larger numbers than those that were tried.
 _LARGEST, _SMALLEST = float(np.finfo("f2").max), float(np.finfo("f2").smallest_normal)
@@ -27,39 +27,36 @@ _BETWEEN = """Add AveragePool BatchNormalization Clip Concat Div Elu Erf Flatten
     GlobalMaxPool HardSigmoid LayerNormalization LeakyRelu MaxPool Mul Pad PRelu Relu Reshape Resize
     Sigmoid Slice Softmax Split Squeeze Sub Sum Tanh Transpose Unsqueeze""".split()  # noqa: SIM905
 
-Runner = Callable[[ir.Model], Sequence[Sequence[Array]]]
-
 
 def to_float16(model: ir.Model, run: Runner) -> tuple[int, list[str]]:
-    """`run` gives a model's outputs for each sample.
-
-    Returns how many nodes are in float16, and the names of those that it would not hold.
-    """
+    """Returns how many nodes are in float16, and the names of those whose numbers do not fit."""
     candidates = _candidates(model)
     values = {v: None for node in candidates for v in _floats((*node.inputs, *node.outputs))}
-    peaks = _peaks(model, [value for value in values if value.const_value is None], run)
-    unfit = {n for n in candidates if not all(_fits(v, peaks) for v in (*n.inputs, *n.outputs))}
+    # Measured in float32: a CPU computes float16 nodes in that type, and would show no overflow.
+    ranges = measure_ranges(model, [value for value in values if value.const_value is None], run)
+    unfit = {n for n in candidates if not all(_fits(v, ranges) for v in (*n.inputs, *n.outputs))}
     widened: dict[ir.Value, ir.Value] = {}  # Each float32 stand-in, and the float16 behind it.
 
-    def halve(e: Editor, node: ir.Node) -> Replacement:
+    def convert(e: Editor, node: ir.Node) -> Replacement:
         if node not in candidates or node in unfit:
             return None
-        computed = [value for value in _floats(node.inputs) if value.const_value is None]
+        floats = _floats(node.inputs)
+        computed = [value for value in floats if value.const_value is None]
         if not _is_layer(node) and not all(value in widened for value in computed):
             return None
         inputs = [
             widened.get(value) or e.cast(value, np.float16) if value in floats else value
-            for floats in [_floats(node.inputs)]
             for value in node.inputs
         ]
-        halved = e.add(node.op_type, inputs, attributes_of(node), len(node.outputs))
-        halved.name = node.name
-        results = [e.Cast(value, to=int(ir.DataType.FLOAT)) for value in halved.outputs]
-        widened.update(zip(results, halved.outputs, strict=True))
+        converted = e.add(node.op_type, inputs, attributes_of(node), len(node.outputs))
+        converted.name = node.name
+        results = [e.Cast(value, to=int(ir.DataType.FLOAT)) for value in converted.outputs]
+        widened.update(zip(results, converted.outputs, strict=True))
         return results
 
-    count = edit(model, {ANY: halve})
-    fold(model)
+    count = edit(model, {ANY: convert})
+    fold_for_export(model)
+    merge_duplicates(model)
     return count, [str(node.name) for node in candidates if node in unfit]
 
 
@@ -75,8 +72,8 @@ def _is_layer(node: ir.Node) -> bool:
 
 
 def _candidates(model: ir.Model) -> dict[ir.Node, None]:
-    """What follows the last layers, such as decoding boxes, needs float32's digits."""
-    edit(model)
+    """The nodes up to the last layers. Later ones, such as decoding boxes, need float32."""
+    infer_shapes(model)
     feeding: set[ir.Node] = set()
     for node in reversed(model.graph):
         if _is_layer(node) or any(later in feeding for later in node.successors()):
@@ -91,30 +88,12 @@ def _candidates(model: ir.Model) -> dict[ir.Node, None]:
     )
 
 
-def _peaks(model: ir.Model, values: Sequence[ir.Value], run: Runner) -> dict[ir.Value, float]:
-    """Measured in float32, since a CPU computes float16 nodes in that, and shows no overflow."""
-    if not values:
-        return {}
-    graph, outputs = model.graph, list(model.graph.outputs)
-    sizes = [ir.node("Abs", [value]) for value in values]
-    ends = [ir.node("ReduceMax", size.outputs, {"keepdims": 0}) for size in sizes]
-    graph.extend(sizes + ends)
-    for end in ends:
-        end.outputs[0].dtype, end.outputs[0].shape = ir.DataType.FLOAT, ir.Shape([])
-    graph.outputs.extend(end.outputs[0] for end in ends)
-    probe = model.clone()
-    graph.outputs[:] = outputs
-    graph.remove(sizes + ends, safe=True)
-    tidy(probe)
-    found = np.array([results[len(outputs) :] for results in run(probe)])
-    return dict(zip(values, found.max(axis=0).tolist(), strict=True))
-
-
-def _fits(value: ir.Value | None, peaks: Mapping[ir.Value, float]) -> bool:
+def _fits(value: ir.Value | None, ranges: Mapping[ir.Value, Range]) -> bool:
     if value is None or not is_float32(value):
         return True
-    if value in peaks:
-        peak, limit = peaks[value], _LARGEST / _HEADROOM
+    if value in ranges:
+        low, high = ranges[value]
+        peak, limit = float(np.maximum(-low, high)), _LARGEST / _HEADROOM
     else:
         peak, limit = float(np.abs(np.asarray(constant(value))).max(initial=0)), _LARGEST
     return peak == 0 or _SMALLEST <= peak <= limit

@@ -1,6 +1,6 @@
-"""The plain operator in place of a longer form, since every runtime has a kernel for it.
+"""Replacing long sequences of nodes with common operators, which every runtime has.
 
-The forms are those that `ops/` writes. Recognising them here serves older bundles too.
+The sequences are those that `ops/` writes. Recognising them here serves older bundles too.
 """
 
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from mx2onnx.commands.export.folding import fold
+from mx2onnx.graph.passes.batch_norm import fold_batch_norm
+from mx2onnx.graph.passes.constants import fold_for_export, merge_duplicates
 from mx2onnx.graph.passes.editing import (
     Editor,
     Replacement,
@@ -35,22 +36,24 @@ _MOST_BOXES = 2048  # Comparing each one's class with every other's is quadratic
 
 
 def use_resize(model: ir.Model) -> int:
-    """It rounds coordinates unlike MXNet, which shows in large images. Run it before folding."""
+    """Run this before folding. Resize rounds unlike MXNet, which shows in large images."""
     return edit(model, {"Add": _bilinear_resize})
 
 
 def make_plain(model: ir.Model) -> None:
     edit(model, {"Div": _adaptive_pooling})
-    fold(model)
+    fold_for_export(model)
+    fold_batch_norm(model)
+    merge_duplicates(model)
     rules = {
         "AveragePool": _padded_average,
-        "BatchNormalization": _batch_norm,
-        "Equal": _classes,
+        "Equal": _classes_without_unique,
         "GlobalAveragePool": _volume_average,
-        "ScatterND": _marks,
+        "ScatterND": _survivor_marks,
     }
     if edit(model, rules):
-        fold(model)
+        fold_for_export(model)
+        merge_duplicates(model)
 
 
 def _interpolation(op: Op) -> Term:
@@ -93,7 +96,7 @@ def _bin_means(op: Op) -> Term:
 
 
 def _adaptive_pooling(e: Editor, node: ir.Node) -> Replacement:
-    """Where an axis has a fixed size, and its bins are all alike and evenly spaced."""
+    """An AveragePool, if the axis has a fixed size and its bins are equal and evenly spaced."""
     found = match(node.outputs[0], _bin_means)
     bins = found and upstream(found["starts"], "Range")
     if not (found and bins and is_float32(data := found["data"]) and len(dims(data)) == 4):
@@ -126,36 +129,8 @@ def _volume_average(e: Editor, node: ir.Node) -> Replacement:
     return e.AveragePool(data, kernel_shape=shape[2:]) if shape and len(shape) > 4 else None
 
 
-def _batch_norm(e: Editor, node: ir.Node) -> Replacement:
-    data, *vectors = operands(node)
-    layer = made_by(data, "Conv", "ConvTranspose", "Gemm")
-    if layer is None or len(data.uses()) > 1 or data.is_graph_output() or not is_float32(data):
-        return None
-    source, *weights = operands(layer)
-    if any(value.const_value is None for value in (*vectors, *weights)):
-        return None
-    gamma, beta, mean, variance, weight, *bias = (
-        np.asarray(constant(value), np.float64) for value in (*vectors, *weights)
-    )
-    scale = gamma / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
-    given = attributes_of(layer)
-    if layer.op_type == "Gemm" and given != {"transB": 1}:
-        return None
-    if layer.op_type == "ConvTranspose":  # Its filters are on the second axis of each group.
-        groups = given.get("group", 1)
-        grouped = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1)
-        scaled = grouped * scale.reshape(groups, 1, -1, 1)
-    else:
-        scaled = weight.reshape(len(weight), -1) * scale[:, None]
-    shift = (sum(bias) - mean) * scale + beta
-    folded = [array.astype(np.float32) for array in (scaled.reshape(weight.shape), shift)]
-    result: ir.Value = getattr(e, layer.op_type)(source, *folded, **given)
-    result.producer().name = layer.name  # type: ignore[union-attr]
-    return result
-
-
-def _classes(e: Editor, node: ir.Node) -> Replacement:
-    """Suppression without Unique: the first box of each class stands for that class."""
+def _classes_without_unique(e: Editor, node: ir.Node) -> Replacement:
+    """In a suppression, let the first box of each class stand for that class."""
     across, present = operands(node)
     listed = made_by(present, "Unsqueeze")
     if not (listed and made_by(listed.inputs[0], "Unique") and (top := upstream(across, "TopK"))):
@@ -168,8 +143,8 @@ def _classes(e: Editor, node: ir.Node) -> Replacement:
     return e.And(same, e.Equal(e.CumSum(e.cast(same, np.int32), 1), np.int32(1)))
 
 
-def _marks(e: Editor, node: ir.Node) -> Replacement:
-    """A mark for each surviving box, without asking how many there are."""
+def _survivor_marks(e: Editor, node: ir.Node) -> Replacement:
+    """Mark each box that survives suppression, without reading their number from a shape."""
     data, places, marks = operands(node)
     filled, chosen = made_by(marks, "Expand"), made_by(places, "Gather")
     if not (filled and chosen and made_by(chosen.inputs[0], "NonMaxSuppression")):

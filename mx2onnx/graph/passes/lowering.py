@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from mx2onnx.commands.export.folding import fold
 from mx2onnx.errors import UnsupportedError, argument, first_few, listing, plural
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import set_opset
+from mx2onnx.graph.passes.constants import fold_for_export, merge_duplicates
 from mx2onnx.graph.passes.editing import (
     ANY,
     Editor,
@@ -39,10 +39,12 @@ def write_in_opset(model: ir.Model, opset: int) -> None:
         tidy(model)
         set_opset(model, opset)
         return
-    fold(model)
+    fold_for_export(model)
+    merge_duplicates(model)
     rules = {op: rule for op, (since, rule) in _SPELT_OUT.items() if opset < since}
     while edit(model, rules, {ANY: lambda e, node: _in_older_types(e, node, opset)}):
-        fold(model)
+        fold_for_export(model)
+        merge_duplicates(model)
     _require_older_forms(model, opset)
     _unshare_joined_constants(model)
     for node in _standard_nodes(model):
