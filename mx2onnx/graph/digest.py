@@ -11,7 +11,7 @@ _SEAL = "mx2onnx.digest"
 def digest(
     inputs: Sequence[ir.Value], nodes: Iterable[ir.Node], outputs: Sequence[ir.Value]
 ) -> str:
-    """The values of initializers count too, unless they are among the `inputs`."""
+    """The hash includes the contents of initializers, unless they are among the `inputs`."""
     state = hashlib.sha256()
     numbers: dict[ir.Value | None, int] = {None: 0}
 
@@ -53,9 +53,10 @@ def model_digest(model: ir.Model) -> str:
 
 
 def seal(model: ir.Model) -> None:
+    """Store the model's hash in its metadata, so that later damage can be detected."""
     model.metadata_props[_SEAL] = model_digest(model)
 
 
 def is_as_sealed(model: ir.Model) -> bool | None:
-    """None if it has no seal."""
+    """Whether the model still has the hash that `seal` stored, or None if it has none."""
     return model_digest(model) == known if (known := model.metadata_props.get(_SEAL)) else None

@@ -18,7 +18,7 @@ from mx2onnx.graph.writer import write_graphs
 def write_model(
     path: Path, model: ir.Model, read: Iterable[Path], *, external: bool, shapes: bool
 ) -> None:
-    """Write a lone graph. Weights go beside it if they are `external`, or too large to embed.
+    """Write one graph. Weights go beside it if they are `external`, or too large to embed.
 
     `shapes` stores what ONNX can infer of each inner tensor. `read` are its source files.
     """

@@ -9,13 +9,15 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from mx2onnx.arrays import Array
+from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import DamagedBundleError
+from mx2onnx.graph.shapes import plain_dims
 
 
 class _ReadOnDemand(ir.ExternalTensor):
-    """onnx_ir maps the file once for each tensor, and keeps it open.
+    """An external tensor that keeps no file open, where onnx_ir's keeps one for each tensor.
 
-    macOS allows 256 open files, and Windows cannot rename the folder of one.
+    macOS allows 256 open files, and Windows cannot rename a folder that holds an open file.
     """
 
     def numpy(self) -> Array:
@@ -56,7 +58,13 @@ def read_weights(paths: Iterable[Path]) -> dict[str, ir.TensorProtocol]:
     return {name: tensor for path in paths for name, tensor in _tensors(load_graph(path)).items()}
 
 
+def spec_of(value: ir.Value) -> TensorSpec:
+    assert value.name is not None and value.dtype is not None
+    return TensorSpec(name=value.name, dtype=value.dtype.numpy().name, shape=plain_dims(value))
+
+
 def unmap_weights(model: ir.Model) -> None:
+    """Make each external weight open its file only while it is being read."""
     for value in model.graph.initializers.values():
         tensor = value.const_value
         if type(tensor) is ir.ExternalTensor and tensor.dtype.bitwidth >= 8:

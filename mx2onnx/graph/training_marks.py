@@ -1,4 +1,4 @@
-"""What a graph says about its training that ONNX has no operator for."""
+"""Instructions for training that ONNX has no operator for, kept in doc strings."""
 
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value

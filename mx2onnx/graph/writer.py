@@ -1,4 +1,4 @@
-"""The one writer of graphs and their weights."""
+"""Writing graphs and their weights."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -58,7 +58,7 @@ def write_graphs(
 
 
 def weights_hash(models: Iterable[ir.Model]) -> str:
-    """As `write_graphs` gives it."""
+    """The `weights_sha256` that `write_graphs` would return for these models."""
     weights = (value for model in models for value in model.graph.initializers.values())
     return _fingerprint(hashlib.sha256(_content(value)).digest() for value in weights)
 

@@ -97,7 +97,7 @@ def _candidates(e: Editor, suppression: ir.Node) -> tuple[dict[str, ir.Value], s
 
     test = expect(made_by(valid, "And"))[0] if made_by(valid, "And") else valid
     threshold = number(expect(test.producer())[1])
-    _undo_thresholds(rows, threshold)
+    _remove_blanking(rows, threshold)
     steps = [f"keep scores above {threshold:.6g}"]
     if made_by(valid, "And") and (unlike := made_by(expect(valid.producer())[1], "Not")):
         steps.append(f"drop the id {number(expect(unlike.inputs[0].producer())[1]):.0f}")  # type: ignore[union-attr]
@@ -109,7 +109,7 @@ def _candidates(e: Editor, suppression: ir.Node) -> tuple[dict[str, ir.Value], s
     return outputs, f"Boxes are x1, y1, x2, y2. To finish as the bundle does: {', '.join(steps)}."
 
 
-def _undo_thresholds(rows: ir.Value, threshold: float) -> None:
+def _remove_blanking(rows: ir.Value, threshold: float) -> None:
     """GluonCV's SSD blanks the rows that suppression would drop anyway.
 
     Left in, that makes a score at the threshold jump between runtimes.

@@ -13,13 +13,13 @@ from mx2onnx.commands.export.detectors import end_before_suppression
 from mx2onnx.commands.export.fixed_inputs import set_inputs
 from mx2onnx.commands.export.piece import export_graph
 from mx2onnx.commands.export.report import Export
-from mx2onnx.commands.export.saving import require_target, spec_of
+from mx2onnx.commands.export.saving import require_target
 from mx2onnx.commands.export.translator import export_translator, whole_translator
 from mx2onnx.files.paths import user_path
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import require_opset
 from mx2onnx.graph.passes.lowering import LOWEST_OPSET
-from mx2onnx.graph.reader import load_graph
+from mx2onnx.graph.reader import load_graph, spec_of
 from mx2onnx.runtime.backend import require_choice
 from mx2onnx.runtime.data import piece_data, require_no_pixels
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size

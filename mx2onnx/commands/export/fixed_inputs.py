@@ -4,34 +4,34 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from mx2onnx.commands.export.saving import spec_of
 from mx2onnx.errors import InputError, argument
 from mx2onnx.graph.passes.matching import dims
+from mx2onnx.graph.reader import spec_of
 from mx2onnx.source.input_specs import InputSpec, parse_inputs
 
 
 def set_inputs(graph: ir.Graph, texts: Sequence[str]) -> None:
-    """A size given for a word holds wherever the graph has that word."""
+    """A number given for a named size, such as `batch`, replaces that name everywhere."""
     by_name = {value.name: value for value in graph.inputs}
     takes = f"The graph takes {' '.join(str(spec_of(value)) for value in graph.inputs)}"
-    words: dict[str | None, int | str] = {}
+    renamed: dict[str | None, int | str] = {}
     for spec in parse_inputs(texts):
         if (value := by_name.get(spec.name)) is None:
             raise InputError(
                 f"{argument('inputs')} names {spec.name}, which is not an input. {takes}"
             )
-        if problem := _resize(value, spec, words):
+        if problem := _resize(value, spec, renamed):
             raise InputError(f"{argument('inputs', str(spec))} {problem}. {takes}")
         if spec.dtype is not None and ir.DataType.from_numpy(spec.dtype) != value.dtype:
             _retype(graph, value, ir.DataType.from_numpy(spec.dtype))
-    words.pop(None, None)
+    renamed.pop(None, None)
     for value in (*graph.inputs, *graph.outputs):
         if value.shape is not None:
-            sizes = (d if isinstance(d, int) else words.get(d.value, d) for d in value.shape)
+            sizes = (d if isinstance(d, int) else renamed.get(d.value, d) for d in value.shape)
             value.shape = ir.Shape(sizes)
 
 
-def _resize(value: ir.Value, spec: InputSpec, words: dict[str | None, int | str]) -> str | None:
+def _resize(value: ir.Value, spec: InputSpec, renamed: dict[str | None, int | str]) -> str | None:
     if spec.dims is None:
         return None
     sizes: list[int | str | ir.SymbolicDim] = list(dims(value))
@@ -44,8 +44,8 @@ def _resize(value: ir.Value, spec: InputSpec, words: dict[str | None, int | str]
             return f"changes axis {axis}, which has been {old} since the model was converted"
         if old.value is None:
             sizes[axis] = new
-        elif words.setdefault(old.value, new) != new:
-            return f"makes {old.value} both {words[old.value]} and {new}"
+        elif renamed.setdefault(old.value, new) != new:
+            return f"makes {old.value} both {renamed[old.value]} and {new}"
     value.shape = ir.Shape(sizes)
     return None
 

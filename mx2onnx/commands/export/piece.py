@@ -1,4 +1,4 @@
-"""From one piece of a bundle to one file."""
+"""Exporting one piece of a bundle as one file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from mx2onnx.commands.export.piece_check import Baseline, seed_draws
 from mx2onnx.commands.export.report import Export
-from mx2onnx.commands.export.saving import keep_if_right
+from mx2onnx.commands.export.saving import save_if_check_passes
 from mx2onnx.commands.optimize.calibration import quantize_calibrated, with_comparable_outputs
 from mx2onnx.errors import InputError, argument, first_few, plural
 from mx2onnx.graph.passes.editing import tidy
@@ -35,7 +35,7 @@ def export_graph(
         graph = _with_last_layers(graph)
     baseline = Baseline(graph, scratch, examples, data)
 
-    def finished(model: ir.Model, precision: str) -> ir.Model:
+    def lower_and_compare(model: ir.Model, precision: str) -> ir.Model:
         write_in_opset(lowered := model.clone(), report.opset)
         report.errors, report.problem = baseline.compare(baseline.save(lowered), precision)
         return lowered
@@ -43,15 +43,15 @@ def export_graph(
     plain = graph.clone()
     resized = use_resize(plain)
     make_plain(plain)
-    model = finished(plain, "float32")
+    model = lower_and_compare(plain, "float32")
     if resized and report.problem:
         make_plain(plain := graph.clone())
-        model = finished(plain, "float32")
+        model = lower_and_compare(plain, "float32")
         report.notes.append("Resize was too inexact at these sizes, so resizing is spelt out.")
     if not is_exact and not report.problem:
-        reduced = _in_precision(plain, report, baseline, data)
+        reduced = _reduce_precision(plain, report, baseline, data)
         if not report.problem:
-            model = finished(reduced, report.precision)
+            model = lower_and_compare(reduced, report.precision)
     if len(model.graph.outputs) > count:
         report.notes.append("Any noise reorders ranked results, so the last layers were compared.")
         model.graph.outputs[:] = model.graph.outputs[:count]
@@ -66,7 +66,7 @@ def export_graph(
         if not report.problem:
             baseline.run(path)
 
-    keep_if_right(model, report, check)
+    save_if_check_passes(model, report, check)
 
 
 def _require_calibration(model: ir.Model, opset: int, data: Data | None) -> None:
@@ -88,7 +88,7 @@ def _with_last_layers(model: ir.Model) -> ir.Model:
     return watched
 
 
-def _in_precision(
+def _reduce_precision(
     model: ir.Model, report: Export, baseline: Baseline, data: Data | None
 ) -> ir.Model:
     if report.precision == "float16":

@@ -1,4 +1,4 @@
-"""What an export is held to: the bundle's own graph, with only its inputs and outputs changed."""
+"""Comparing an exported piece with the bundle's own graph."""
 
 import itertools
 import zlib
@@ -8,10 +8,10 @@ from pathlib import Path
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.commands.export.saving import spec_of
 from mx2onnx.errors import InputError, argument
 from mx2onnx.graph.passes.qdq import after_ranking
 from mx2onnx.graph.random_nodes import random_nodes
+from mx2onnx.graph.reader import spec_of
 from mx2onnx.graph.writer import write_graphs
 from mx2onnx.parity.detections import in_order_of
 from mx2onnx.parity.inputs.from_graph import generated_samples
@@ -25,6 +25,8 @@ Results = list[list[Array]]  # The outputs for each sample.
 
 
 class Baseline:
+    """The results of the unrewritten graph, on the user's inputs and on generated ones."""
+
     def __init__(
         self, model: ir.Model, folder: Path, examples: Mapping[str, int], data: Data | None
     ) -> None:
@@ -33,7 +35,7 @@ class Baseline:
         self._path = self.save(model)
         graph, ranked = model.graph, after_ranking(model.graph)
         self._names = [str(value.name) for value in graph.outputs]
-        self._steady = [i for i, v in enumerate(graph.outputs) if v.producer() not in ranked]
+        self._unranked = [i for i, v in enumerate(graph.outputs) if v.producer() not in ranked]
         self._tolerance = Tolerance("float16" if _has_float16(graph) else None)
         specs = list(map(spec_of, graph.inputs))
         generated = generated_samples(graph, specs, examples, open_graph(self._path))
@@ -65,12 +67,14 @@ class Baseline:
         except InputError as error:
             return Agreement({}, str(error).splitlines()[0])
         return (
-            self._exactly(results) if precision == "float32" else self._roughly(results, precision)
+            self._compare_exactly(results)
+            if precision == "float32"
+            else self._compare_roughly(results, precision)
         )
 
-    def _exactly(self, results: Results) -> Agreement:
+    def _compare_exactly(self, results: Results) -> Agreement:
         tolerance, expected = self._tolerance, self._expected
-        if len(self._steady) < len(self._names):
+        if len(self._unranked) < len(self._names):
             results = list(map(in_order_of, results, expected, itertools.repeat(tolerance)))
         agreement = tolerance.agreement(self._names, results, expected)
         if agreement.problem:
@@ -80,13 +84,13 @@ class Baseline:
                 return Agreement(agreement.errors, None)
         return agreement
 
-    def _roughly(self, results: Results, precision: str) -> Agreement:
-        """The error depends on the inputs, so the user's own say the most."""
+    def _compare_roughly(self, results: Results, precision: str) -> Agreement:
+        """The error depends on the inputs, so only the user's are compared if there are any."""
         got, want = (
-            [[outputs[i] for i in self._steady] for outputs in side[: self._given or None]]
+            [[outputs[i] for i in self._unranked] for outputs in side[: self._given or None]]
             for side in (results, self._expected)
         )
-        names = [self._names[index] for index in self._steady]
+        names = [self._names[index] for index in self._unranked]
         errors, problem = Tolerance("int8").agreement(names, got, want)
         for name, error in errors.items() if precision == "float16" else ():
             if not error <= MAX_FLOAT16_ERROR:

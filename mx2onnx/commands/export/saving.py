@@ -6,17 +6,18 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from mx2onnx.bundle import Bundle, TensorSpec
+from mx2onnx.bundle import Bundle
 from mx2onnx.bundle.own_files import require_harmless
 from mx2onnx.commands.export.report import Export
 from mx2onnx.errors import InputError, UnsupportedError, argument
 from mx2onnx.files.staging import require_room, staged
 from mx2onnx.graph.passes.constants import count_nodes
+from mx2onnx.graph.reader import spec_of
 from mx2onnx.graph.writer import write_graphs
 
 
-class _Disagrees(Exception):
-    """Leaves `staged` without replacing the target."""
+class _CheckFailed(Exception):
+    """Raised to leave `staged` without replacing the target."""
 
 
 def require_target(bundle: Bundle, output: Path, read: Iterable[Path], *, force: bool) -> None:
@@ -30,12 +31,12 @@ def _is_onnx(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() == ".onnx"
 
 
-def keep_if_right(model: ir.Model, report: Export, check: Callable[[Path], None]) -> None:
+def save_if_check_passes(model: ir.Model, report: Export, check: Callable[[Path], None]) -> None:
     """`check` is given the file as it was written, and sets the report's `problem` if it fails."""
     report.nodes = count_nodes(model)
     report.inputs = [str(spec_of(value)) for value in model.graph.inputs]
     report.outputs = [str(spec_of(value)) for value in model.graph.outputs]
-    with suppress(_Disagrees), staged(report.path) as new:
+    with suppress(_CheckFailed), staged(report.path) as new:
         if write_graphs(new.parent, {new.name: model}).weights_file:
             raise UnsupportedError(
                 "the weights do not fit one ONNX file, which holds 2 GiB. "
@@ -43,10 +44,4 @@ def keep_if_right(model: ir.Model, report: Export, check: Callable[[Path], None]
             )
         check(new)
         if report.problem:
-            raise _Disagrees
-
-
-def spec_of(value: ir.Value) -> TensorSpec:
-    assert value.name is not None and value.dtype is not None
-    shape = [dim if isinstance(dim, int) else dim.value for dim in value.shape or ()]
-    return TensorSpec(name=value.name, dtype=value.dtype.numpy().name, shape=shape)
+            raise _CheckFailed

@@ -1,4 +1,4 @@
-"""From a translator's bundle to one file that searches, and the files that its text needs."""
+"""Exporting a translator as one graph with the search inside, and its vocabularies beside it."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -9,7 +9,7 @@ from mx2onnx.bundle.family import find_family
 from mx2onnx.bundle.own_files import require_harmless
 from mx2onnx.bundle.settings import shown
 from mx2onnx.commands.export.report import Export
-from mx2onnx.commands.export.saving import keep_if_right
+from mx2onnx.commands.export.saving import save_if_check_passes
 from mx2onnx.commands.export.translator_check import TranslatorCheck
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
@@ -79,14 +79,14 @@ def export_translator(
     graph.metadata_props.update(metadata)
 
     def check(path: Path) -> None:
-        comparison.judge(path, report)
+        comparison.compare(path, report)
         if report.passed:  # Written first, so that the graph never appears without its text files.
             with ExitStack() as stack:
                 for target, text in texts.items():
                     stack.enter_context(staged(target)).write_bytes(text.encode())
 
     report.notes.append(", ".join(f"{name} {value}" for name, value in metadata.items()))
-    keep_if_right(graph, report, check)
+    save_if_check_passes(graph, report, check)
     if report.passed:
         report.notes.append(f"Beside it: {', '.join(path.name for path in texts)}")
         if (codes := _beside(report.path, _CODES)) not in texts:

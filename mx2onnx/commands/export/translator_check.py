@@ -21,15 +21,15 @@ from mx2onnx.translation.translator import Translator
 
 # The lengths of the generated sources, by batch. The last is cut to the longest that fits.
 _LENGTHS = ((6,), (9, 2, 21, 4, 13, 7), (3, 11, 1, 30, 5, 16, 8), (10, 1024))
-_MOST_SENTENCES, _BATCH_SIZE = 256, 16  # Of the user's.
-_LARGE_SCORE = 100  # Beyond it, float32's own rounding nears the tolerance, which so grows along.
+_MOST_SENTENCES, _BATCH_SIZE = 256, 16  # For the user's own sentences.
+_LARGE_SCORE = 100  # Above this, the tolerance grows with the score, as float32's rounding does.
 
 
 class TranslatorCheck:
     def __init__(
         self, model: TranslationModel, search: Mapping[str, Any], precision: str, text: Path | None
     ) -> None:
-        # Each beam of each sentence has a cache.
+        # Each beam of each sentence has a cache, so a wide beam needs small batches.
         most = MAX_BEAM // model.rules.complete(SearchOptions.given(**search)).beam
         batches = [*_generated(model), *(_from_text(model, text) if text else ())]
         self._batches = [part for batch in batches for part in _split(batch, most)]
@@ -46,7 +46,7 @@ class TranslatorCheck:
                 for best in translator.translate_ids(batch, batch_size=_BATCH_SIZE, **search)
             ]
 
-    def judge(self, path: Path, report: Export) -> None:
+    def compare(self, path: Path, report: Export) -> None:
         session = open_graph(path)
         found = [best for batch in self._batches for best in translate_batch(session, batch)]
         got = np.array([score for _, score in found])

@@ -53,8 +53,8 @@ def quantize_calibrated(
         return len(region.layers)
 
     watched, judged = with_comparable_outputs(original)
-    fold = partial(fold_batch_norm, layers=["Conv"])
-    steps = (("BatchNorm folded", fold), *rules, ("layers calibrated", quantize))
+    folding: Rule = "BatchNorm folded", partial(fold_batch_norm, layers=["Conv"])
+    steps = (folding, *rules, ("layers calibrated", quantize))
     model, rewrites = transform(watched, steps)
     report = Calibration(len(seen), bool(held_out))
     _compare(report, watched, model, judged, data, held_out or seen)

@@ -126,7 +126,7 @@ def _attend(
 
 
 def _scale(found: dict[str, Any]) -> float | None:
-    """None or 0 if it cannot be fused: to the kernel, a scale of 0 means its default."""
+    """The factor on the scores. None and 0 cannot be fused: the kernel reads 0 as its default."""
     if "divisor" in found:
         divisor = number(found["divisor"])
         return divisor and 1 / divisor

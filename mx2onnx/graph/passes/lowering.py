@@ -1,4 +1,4 @@
-"""The one place that knows ONNX's older opsets. Graphs are built in opset 18, and rewritten here.
+"""Rewriting a graph, which is built in opset 18, for an older opset.
 
 First, newer operators are spelt out in older ones. Then each node is fitted to its older schema,
 which also says what has no older form, so that nothing is lost unnoticed.
@@ -144,7 +144,7 @@ def _respell(node: ir.Node, opset: int) -> None:
 
 
 def _in_older_types(e: Editor, node: ir.Node, opset: int) -> Replacement:
-    """Run it in a type that holds every value of its own, which it did not take yet."""
+    """If the older operator lacks the node's type, run it in a wider one that is exact."""
     old, data = _schema(node, opset), next(iter(node.inputs), None)
     if old is None or data is None or data.dtype is None or _takes(old, 0, data.dtype):
         return None
@@ -191,7 +191,7 @@ def _triangle(e: Editor, node: ir.Node) -> Replacement:
 
 
 def _softmax(e: Editor, node: ir.Node) -> Replacement:
-    """It used to span every axis from its own on, and to begin at the second."""
+    """Before opset 13, it spans every axis from `axis` on, and that defaults to 1."""
     (data,), given = operands(node), node.attributes.get_int("axis")
     rank, softmax = len(dims(data)), getattr(e, node.op_type)
     if given == rank - 1:
@@ -208,7 +208,7 @@ def _softmax(e: Editor, node: ir.Node) -> Replacement:
 
 
 def _resize(e: Editor, node: ir.Node) -> Replacement:
-    """The inputs that it does not use had to be there, and empty."""
+    """Before opset 13, unused inputs must be given as empty tensors."""
     if None not in node.inputs:
         return None
     inputs = [np.zeros(0, np.float32) if value is None else value for value in node.inputs]
@@ -221,7 +221,7 @@ def _or_equal(e: Editor, node: ir.Node) -> Replacement:
 
 
 def _gather_in_batches(e: Editor, node: ir.Node) -> Replacement:
-    """Each index begins with the number of its row."""
+    """Without `batch_dims`, each index has to begin with the number of its row."""
     data, indices = operands(node)
     if node.attributes.get_int("batch_dims") != 1 or not dims(indices):
         return None
@@ -250,7 +250,7 @@ def _bounded_integers(e: Editor, node: ir.Node) -> Replacement:
 
 
 def _power(e: Editor, node: ir.Node) -> Replacement:
-    """Both sides had one type."""
+    """Base and exponent had to have the same type."""
     base, exponent = operands(node)
     if base.dtype == exponent.dtype:
         return None

@@ -31,8 +31,8 @@ _TIDYING: Sequence[Rule] = (
 SIMPLIFYING: Sequence[Rule] = (
     *_TIDYING,
     ("shape computations simplified", shape_arithmetic.read_sizes_at_source),
-    ("shape computations simplified", shape_arithmetic.drop_idle_reshapes),
-    ("shape computations simplified", shape_arithmetic.drop_idle_broadcasts),
+    ("shape computations simplified", shape_arithmetic.drop_redundant_reshapes),
+    ("shape computations simplified", shape_arithmetic.drop_redundant_broadcasts),
     *_TIDYING,
 )
 FUSING: Sequence[Rule] = (

@@ -29,6 +29,6 @@ def measure_ranges(
     graph.outputs[:] = outputs
     graph.remove(graph[-len(ends) :], safe=True)
     tidy(probe)
-    found = np.array(run(probe))
+    found: Array = np.array(run(probe))
     lows, highs = found[:, ::2].min(axis=0).tolist(), found[:, 1::2].max(axis=0).tolist()
     return dict(zip(values, zip(lows, highs, strict=True), strict=True))

@@ -9,7 +9,7 @@ _BROADCASTING = ("Add", "Div", "Mul", "Sub", "Where")
 
 
 def read_sizes_at_source(model: ir.Model) -> int:
-    """Read each free size off the first value that has it, so that no layer has to be kept."""
+    """Read each free size off the first value that has it, so that no layer runs just for that."""
     sources: dict[ir.SymbolicDim, tuple[ir.Value, int]] = {}
 
     def note(value: ir.Value) -> None:
@@ -36,8 +36,8 @@ def read_sizes_at_source(model: ir.Model) -> int:
     return count
 
 
-def drop_idle_reshapes(model: ir.Model) -> int:
-    """A run of reshapes that ends in the shape that it began with."""
+def drop_redundant_reshapes(model: ir.Model) -> int:
+    """Drop a run of reshapes that ends in the shape that it began with."""
     count = 0
     for node in model.graph:
         result = earlier = node.outputs[0]
@@ -50,8 +50,8 @@ def drop_idle_reshapes(model: ir.Model) -> int:
     return count
 
 
-def drop_idle_broadcasts(model: ir.Model) -> int:
-    """A number that is expanded to a shape which the operator would broadcast it to anyway."""
+def drop_redundant_broadcasts(model: ir.Model) -> int:
+    """Do not expand a number to a shape that its reader would broadcast it to anyway."""
     count = 0
     for node in model.graph:
         if node.op_type not in _BROADCASTING:

@@ -13,7 +13,7 @@ _ELEMENTWISE |= {"FastGelu", "Gelu"}
 
 
 def merge_transposes(model: ir.Model) -> int:
-    """Two in a row are one, or none."""
+    """Replace two Transposes in a row with one, or with none if they cancel."""
 
     def pattern(op: Op, x: Term) -> Term:
         return op.Transpose(op.Transpose(x, perm=var("first")), perm=var("second"))
@@ -26,7 +26,7 @@ def merge_transposes(model: ir.Model) -> int:
 
 
 def cancel_axis_swaps(model: ir.Model) -> int:
-    """Run what treats each position alike in the other layout, if fewer swaps remain."""
+    """Run position-wise nodes in the other layout, if that leaves fewer Transposes."""
     graph = model.graph
     swapped: set[ir.Value] = set()
     moved: list[ir.Node] = []
@@ -84,12 +84,12 @@ def _move(node: ir.Node) -> None:
     assert node.graph is not None
     operands = _operands(node)
     inputs = [_swap(value, node) if value in operands else value for value in node.inputs]
-    twin = ir.Node(node.domain, node.op_type, inputs, node.attributes.values(), name=node.name)
-    node.prepend(twin)
-    result, back = node.outputs[0], _swap(twin.outputs[0], node)
+    copy = ir.Node(node.domain, node.op_type, inputs, node.attributes.values(), name=node.name)
+    node.prepend(copy)
+    result, back = node.outputs[0], _swap(copy.outputs[0], node)
     for reader in result.consumers():
         if _is_swap(reader):
-            _replace(reader.outputs[0], twin.outputs[0])
+            _replace(reader.outputs[0], copy.outputs[0])
     _replace(result, back)
     node.graph.remove(node, safe=True)
 

@@ -9,7 +9,7 @@ from mx2onnx.graph.value import Value
 
 @dataclass(frozen=True)
 class Scattered:
-    """A gradient that is zero except at these indices, so it can be added in place of summed."""
+    """A gradient that is zero except at these indices, so it can be scattered into the total."""
 
     indices: Value
     updates: Value

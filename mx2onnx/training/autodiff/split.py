@@ -1,4 +1,4 @@
-"""`build_gradient`: both passes in one graph, and each in its own."""
+"""`build_gradient`: the forward and backward passes as one graph, and as two."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -11,6 +11,7 @@ from mx2onnx.bundle import PathArg, TensorSpec
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.staging import require_room, staged
+from mx2onnx.graph.reader import spec_of
 from mx2onnx.graph.value import Value
 from mx2onnx.graph.writer import WEIGHTS_FILE, write_graphs
 from mx2onnx.training.autodiff.backward import is_float
@@ -51,7 +52,7 @@ def build_gradient(
     """
     folder = user_path(output)
     read = [user_path(model)] if isinstance(model, str | PathLike) else []
-    require_room(folder, "a folder of gradient graphs", _is_result, force=True, keep=read)
+    require_room(folder, "a folder of gradient graphs", _is_gradient_folder, force=True, keep=read)
     loaded = load_model(model)
     g = Tape(loaded)
     names = [input_grads] if isinstance(input_grads, str) else list(dict.fromkeys(input_grads))
@@ -66,7 +67,7 @@ def build_gradient(
         for value in (*trained, *inputs)
     ]
     user_inputs, user_outputs = list(g.inputs.values()), list(g.outputs.values())
-    needed = _frontier(g, gradients)
+    needed = _backward_reads(g, gradients)
 
     def used(values: Iterable[Value]) -> list[Value]:
         return [value for value in values if value in needed]
@@ -91,7 +92,7 @@ def build_gradient(
         backward_output_gradients=tensor_specs(used(seeds.values())),
         gradients=tensor_specs(gradients),
     )
-    with staged(folder, _FILES if _is_result(folder) else ()) as new:
+    with staged(folder, _FILES if _is_gradient_folder(folder) else ()) as new:
         new.mkdir()
         graphs = {f"{name}.onnx": g.extract(name, *ends) for name, ends in models.items()}
         for graph in graphs.values() if RANDOM_MARK in loaded.metadata_props else ():
@@ -101,7 +102,7 @@ def build_gradient(
     return split
 
 
-def _is_result(folder: Path) -> bool:
+def _is_gradient_folder(folder: Path) -> bool:
     try:
         Split.model_validate_json((folder / SPLIT).read_bytes())
     except (OSError, ValidationError):  # Other tools write a split.json too.
@@ -119,12 +120,12 @@ def _named_gradient(g: Tape, value: Value, gradient: Value) -> Value:
     return g.rename(g.like(g.Identity(gradient), value), f"{value.name}_grad")
 
 
-def _frontier(g: Tape, gradients: Sequence[Value]) -> dict[Value, None]:
+def _backward_reads(g: Tape, gradients: Sequence[Value]) -> dict[Value, None]:
     """What the backward graph reads and does not compute, in the order of the forward pass."""
     forward = set(g.forward)
 
     def is_forward(node: ir.Node) -> bool:
-        if node.op_type == "Shape":  # A size crosses over in place of its tensor.
+        if node.op_type == "Shape":  # Pass the size to the backward graph, not the whole tensor.
             source = node.inputs[0]
             return source is not None and (source.producer() in forward or source.name in g.inputs)
         return node in forward and node.op_type != "Constant"
@@ -142,11 +143,4 @@ def _frontier(g: Tape, gradients: Sequence[Value]) -> dict[Value, None]:
 
 
 def tensor_specs(values: Iterable[Value]) -> list[TensorSpec]:
-    return [
-        TensorSpec(
-            name=str(value.name),
-            dtype=value.np_type.name,
-            shape=[dim if isinstance(dim, int) else dim.value for dim in value.shape or ()],
-        )
-        for value in values
-    ]
+    return list(map(spec_of, values))

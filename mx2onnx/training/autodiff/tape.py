@@ -16,7 +16,7 @@ from mx2onnx.version import __version__
 
 
 class Tape(Builder):
-    """Takes `model` apart. Its values keep their names, and gain symbolic shapes."""
+    """The forward pass of `model`, which it consumes. Values keep their names, and gain shapes."""
 
     def __init__(self, model: ir.Model) -> None:
         graph = model.graph
@@ -42,14 +42,14 @@ class Tape(Builder):
         for node in graph:
             with self.scope(f"{self.prefix}/{node.name}"):
                 if (result := self.rewrite(node)) is not None:
-                    self._take_over(node.outputs[0], result)
+                    self._substitute(node.outputs[0], result)
                 else:
                     self._replay(node)
         self.outputs = {str(value.name): self._output(value) for value in graph.outputs}
         self.forward = list(self._root)
 
     def rewrite(self, node: ir.Node) -> Value | None:
-        """A subclass may build something in a node's place, and return its first output."""
+        """A subclass may build a replacement for the node, and return its first output."""
         return None
 
     def dim(self, value: Value, axis: int) -> Dim:
@@ -70,7 +70,7 @@ class Tape(Builder):
         return value if other.shape is None else self.declare(value, other.shape)
 
     def rename(self, value: Value, name: str) -> Value:
-        """Give a new value a name of the interface, which an inner value may have to give up."""
+        """Name a new input or output. An inner value that has this name is renamed."""
         if name in self._names:
             holder = ir.convenience.create_value_mapping(self._root).get(name)
             if name in (*self.inputs, *self.weights, *self.outputs) or holder is None:
@@ -108,16 +108,16 @@ class Tape(Builder):
         value.const_value, value.doc_string = old.const_value, old.doc_string
         value.dtype, value.shape = old.const_value.dtype, ir.Shape(old.const_value.shape.numpy())
         self._root.register_initializer(value)
-        self._take_over(old, value)
+        self._substitute(old, value)
         return value
 
     def _input(self, old: ir.Value) -> Value:
         if old.shape is None or not isinstance(old.type, ir.TensorType):
             raise InputError(f"the input {old.name} must be a tensor with a known type and rank.")
-        value = self.declare(Value(self, str(old.name)), _stated(old))
+        value = self.declare(Value(self, str(old.name)), _declared_dims(old))
         value.dtype = old.type.dtype
         self._root.inputs.append(value)
-        self._take_over(old, value)
+        self._substitute(old, value)
         return value
 
     def _replay(self, node: ir.Node) -> None:
@@ -139,21 +139,21 @@ class Tape(Builder):
         self._root.append(copy)
         if node.op_type == "Constant":
             outputs[0].const_value = ir.convenience.get_const_tensor(outputs[0])
-        for value in _ends_of_bodies([copy]):  # Inference takes no size without a name.
-            value.shape = value.shape and self._shapes.shape(_stated(value))
+        for value in _subgraph_interfaces([copy]):  # Inference needs named sizes.
+            value.shape = value.shape and self._shapes.shape(_declared_dims(value))
         # The model may be right where inference is not, and then the stored shapes serve.
         with contextlib.suppress(InputError):
             self._shapes.infer(copy)
         for old, value in zip(node.outputs, outputs, strict=False):
             value.type = value.type or old.type
             if value.shape is None and old.shape is not None:
-                self.declare(value, _stated(old))
-            self._take_over(old, value)
+                self.declare(value, _declared_dims(old))
+            self._substitute(old, value)
 
     def _spare_name(self) -> str:
         return self.unique(f"{self._scope}/output")
 
-    def _take_over(self, old: ir.Value, value: Value) -> None:
+    def _substitute(self, old: ir.Value, value: Value) -> None:
         self._results[old] = value
         for node, index in old.uses():
             node.replace_input_with(index, value)
@@ -163,7 +163,7 @@ class Tape(Builder):
             raise InputError(f"the graph is damaged: nothing computes {old.name}.")
         if old.shape is not None and value.shape is not None and value.rank == len(old.shape):
             # The model may know that a size is an input's where inference does not.
-            pairs = zip(_stated(old), value.shape, strict=True)
+            pairs = zip(_declared_dims(old), value.shape, strict=True)
             named = {d for x in self.inputs.values() for d in plain_dims(x) if isinstance(d, str)}
             self.declare(
                 value, [a if a in named and not isinstance(b, int) else b for a, b in pairs]
@@ -171,16 +171,16 @@ class Tape(Builder):
         return value
 
 
-def _ends_of_bodies(nodes: Iterable[ir.Node]) -> Iterator[ir.Value]:
+def _subgraph_interfaces(nodes: Iterable[ir.Node]) -> Iterator[ir.Value]:
     """The inputs and outputs of the nodes' subgraphs, at any depth."""
     for node in nodes:
         for attribute in node.attributes.values():
             if attribute.type == ir.AttributeType.GRAPH:
                 body = attribute.as_graph()
-                yield from (*body.inputs, *body.outputs, *_ends_of_bodies(body))
+                yield from (*body.inputs, *body.outputs, *_subgraph_interfaces(body))
 
 
-def _stated(value: ir.Value) -> list[int | str | None]:
+def _declared_dims(value: ir.Value) -> list[int | str | None]:
     """Exporters also write an unknown size as -1 or "?", and two of those need not be equal."""
     return [
         dim if (dim >= 0 if isinstance(dim, int) else dim not in ("", "?", "None")) else None

@@ -8,13 +8,13 @@ from mx2onnx.training.autodiff.registry import differentiates
 from mx2onnx.training.autodiff.rules.common import gated, unbroadcast
 
 
-def _each(g: Builder, gradients: Sequence[Value], *inputs: Value) -> list[Value]:
+def _unbroadcast_each(g: Builder, gradients: Sequence[Value], *inputs: Value) -> list[Value]:
     return [unbroadcast(g, dx, x, *inputs) for dx, x in zip(gradients, inputs, strict=True)]
 
 
 @differentiates("Add", "Sum")
 def add(g: Builder, dy: Value, y: Value, *terms: Value) -> list[Value]:
-    return _each(g, [dy] * len(terms), *terms)
+    return _unbroadcast_each(g, [dy] * len(terms), *terms)
 
 
 @differentiates("Mean")
@@ -30,13 +30,13 @@ def subtract(g: Builder, dy: Value, y: Value, a: Value, b: Value) -> list[Value]
 
 @differentiates("Mul")
 def multiply(g: Builder, dy: Value, y: Value, a: Value, b: Value) -> list[Value]:
-    return _each(g, [dy * b, dy * a], a, b)
+    return _unbroadcast_each(g, [dy * b, dy * a], a, b)
 
 
 @differentiates("Div")
 def divide(g: Builder, dy: Value, y: Value, a: Value, b: Value) -> list[Value]:
     share = dy / b
-    da, db = _each(g, [share, share * y], a, b)
+    da, db = _unbroadcast_each(g, [share, share * y], a, b)
     return [da, -db]
 
 
@@ -46,13 +46,13 @@ def power(g: Builder, dy: Value, y: Value, base: Value, exponent: Value) -> list
     # Where the exponent or the base is 0, the plain forms would give 0 * inf.
     slope = n * g.Pow(base, gated(g, n - 1, g.Not(g.Equal(n, 0))))
     growth = y * g.Log(base + g.cast(g.Equal(base, 0), base.np_type))
-    d_base, d_exponent = _each(g, [dy * slope, dy * growth], base, exponent)
+    d_base, d_exponent = _unbroadcast_each(g, [dy * slope, dy * growth], base, exponent)
     return [d_base, g.cast(d_exponent, exponent.np_type)]
 
 
 @differentiates("Mod")
 def remainder(g: Builder, dy: Value, y: Value, a: Value, b: Value, *, fmod: int = 0) -> list[Value]:
-    return _each(g, [dy, dy * g.Round((y - a) / b)], a, b)
+    return _unbroadcast_each(g, [dy, dy * g.Round((y - a) / b)], a, b)
 
 
 @differentiates("Max", "Min")
@@ -62,7 +62,7 @@ def extreme(g: Builder, dy: Value, y: Value, *inputs: Value) -> list[Value]:
     for x in inputs[:-1]:
         gradients.append(gated(g, dy, g.Equal(x, y)))
         dy = dy - gradients[-1]
-    return _each(g, [*gradients, dy], *inputs)
+    return _unbroadcast_each(g, [*gradients, dy], *inputs)
 
 
 @differentiates("Where")

@@ -87,7 +87,7 @@ def transposed(g: Builder, value: Value, perm: Sequence[int]) -> Value:
 
 
 def permutation(value: Value) -> list[int]:
-    """Of the Transpose that gives `value`."""
+    """The order of axes in the Transpose that gives `value`."""
     node = value.producer()
     assert node is not None
     return list(node.attributes.get_ints("perm", range(value.rank)[::-1]))

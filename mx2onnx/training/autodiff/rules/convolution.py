@@ -12,7 +12,7 @@ from mx2onnx.training.autodiff.rules.common import channel_sums, transposed
 
 
 @dataclass(frozen=True)
-class Sliding:
+class SlidingWindow:
     """How a kernel moves over an image to give a smaller one."""
 
     kernel: Sequence[int]
@@ -32,7 +32,7 @@ class Sliding:
         group: int = 1,
         pads: Sequence[int] = (),
         strides: Sequence[int] = (),
-    ) -> "Sliding":
+    ) -> "SlidingWindow":
         ones = [1] * len(kernel_shape)
         strides, dilations = strides or ones, dilations or ones
         if auto_pad.startswith("SAME"):
@@ -87,7 +87,7 @@ class Sliding:
             grouped = g.reshape(image, [batch, self.group, share, *sizes])
             grouped = g.Transpose(grouped, perm=[2, 1, 0, *range(3, image.rank + 1)])
             image = g.reshape(grouped, [share, batch * self.group, *sizes])
-        exchanged = Sliding(self.kernel, self.dilations, self.strides, self.pads, self.group)
+        exchanged = SlidingWindow(self.kernel, self.dilations, self.strides, self.pads, self.group)
         sums = exchanged.slide(g, image, transposed(g, dy, swap))
         return transposed(g, cropped(g, sums, self.kernel), swap)
 
@@ -116,7 +116,7 @@ def convolution(
     kernel_shape: Sequence[int] = (),
     **window: Any,
 ) -> list[Value]:
-    sliding = Sliding.over(x, kernel_shape or _kernel(weight), **window)
+    sliding = SlidingWindow.over(x, kernel_shape or _kernel(weight), **window)
     dx = sliding.image_gradient(g, dy, weight, g.dims(x)[2:])
     return [dx, sliding.weight_gradient(g, x, dy), channel_sums(g, dy)]
 
@@ -138,7 +138,7 @@ def transposed_convolution(
 ) -> list[Value]:
     if output_shape or auto_pad.startswith("SAME"):
         raise UnsupportedError("output_shape or auto_pad in the place of pads")
-    sliding = Sliding.over(y, kernel_shape or _kernel(weight), **window)
+    sliding = SlidingWindow.over(y, kernel_shape or _kernel(weight), **window)
     dx = sliding.slide(g, dy, weight)
     if any(output_padding):
         dx = cropped(g, dx, g.dims(x)[2:])

@@ -62,7 +62,7 @@ _NAMED: dict[str, Slope] = {
 
 @differentiates("Ceil", "Floor", "Round", "Sign", "EyeLike", "Hardmax")
 @differentiates("Bernoulli", "RandomNormalLike", "RandomUniformLike")
-def flat(g: Builder, dy: Value, y: Value, x: Value, **_: Any) -> list[Value]:
+def no_gradient(g: Builder, dy: Value, y: Value, x: Value, **_: Any) -> list[Value]:
     return []
 
 

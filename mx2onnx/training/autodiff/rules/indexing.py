@@ -28,8 +28,10 @@ def scatter_flat(g: Builder, dy: Value, sources: Value, x: Value) -> Value:
 
 
 @differentiates("Compress", "DepthToSpace", "GatherND", "SpaceToDepth")
-def moved(g: Builder, dy: Value, y: Value, x: Value, *rest: Value | None, **attrs: Any) -> Value:
-    """For any operator that only moves elements: run it on their numbers to see where they go."""
+def by_tracing_indices(
+    g: Builder, dy: Value, y: Value, x: Value, *rest: Value | None, **attrs: Any
+) -> Value:
+    """For any operator that only moves elements: run it on their indices to see where they go."""
     node = y.producer()
     assert node is not None
     numbers = reshaped(g, g.arange(product(g.dims(x))), x)
@@ -95,7 +97,7 @@ def slice_(
     firsts, strides = known(starts), known(steps) if steps else np.ones(1)
     sliced = known(axes) if axes else np.arange(starts.sizes[0] or 0)
     if firsts is None or sliced is None or strides is None or (strides != 1).any():
-        return moved(g, dy, y, x, starts, ends, axes, steps)
+        return by_tracing_indices(g, dy, y, x, starts, ends, axes, steps)
     before: list[Dim] = [0] * x.rank
     after = before.copy()
     for axis, start in zip(sliced.tolist(), firsts.tolist(), strict=True):
@@ -124,6 +126,6 @@ def pad(
     mode: str = "constant",
 ) -> Sequence[Value | None]:
     if mode != "constant":
-        return [moved(g, dy, y, x, pads, None, axes, mode=mode)]
+        return [by_tracing_indices(g, dy, y, x, pads, None, axes, mode=mode)]
     dx = g.Pad(dy, -pads, None, axes)
     return [dx, None, fill and reshaped(g, g.ReduceSum(dy) - g.ReduceSum(dx), fill)]

@@ -10,7 +10,7 @@ from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.training.autodiff.registry import differentiates
 from mx2onnx.training.autodiff.rules.common import other_outputs, product, reshaped, transposed
-from mx2onnx.training.autodiff.rules.convolution import Sliding, cropped
+from mx2onnx.training.autodiff.rules.convolution import SlidingWindow, cropped
 from mx2onnx.training.autodiff.rules.indexing import scatter_flat
 from mx2onnx.training.autodiff.rules.reduction import spread_mean
 
@@ -50,7 +50,7 @@ def average_pool(
     count_include_pad: int = 0,
     **window: Any,
 ) -> Value:
-    sliding = Sliding.over(x, kernel_shape, **window)
+    sliding = SlidingWindow.over(x, kernel_shape, **window)
     (batch, channels, *sizes), counts = g.dims(x), g.dims(y)[2:]
     kernel = g.constant(np.ones([1, 1, *kernel_shape]), x.np_type)
     ones = g.full([1, 1, *sizes], 1, x.np_type)
