@@ -1,21 +1,23 @@
-"""From one piece of a bundle to one file."""
+"""Exporting one piece of a bundle as one file."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 import onnx_ir as ir
 
-from mx2onnx.commands.export.float16 import to_float16
-from mx2onnx.commands.export.lowering import write_in_opset
-from mx2onnx.commands.export.piece_check import Baseline, draws_of, seed
-from mx2onnx.commands.export.plain_operators import make_plain, use_resize
+from mx2onnx.commands.export.piece_check import Baseline, seed_draws
 from mx2onnx.commands.export.report import Export
-from mx2onnx.commands.export.saving import keep_if_right
-from mx2onnx.commands.optimize.calibration import quantize_calibrated, with_steady_outputs
+from mx2onnx.commands.export.saving import save_if_check_passes
+from mx2onnx.commands.optimize.calibration import quantize_calibrated, with_comparable_outputs
 from mx2onnx.errors import InputError, argument, first_few, plural
-from mx2onnx.graph.passes.editing import edit, tidy
+from mx2onnx.graph.passes.editing import tidy
+from mx2onnx.graph.passes.float16 import to_float16
+from mx2onnx.graph.passes.lowering import write_in_opset
 from mx2onnx.graph.passes.pipeline import QUANTIZING, transform
+from mx2onnx.graph.passes.plain_operators import make_plain, use_resize
 from mx2onnx.graph.passes.qdq import after_ranking, has_convolutions
+from mx2onnx.graph.random_nodes import random_nodes
+from mx2onnx.graph.shapes import infer_shapes
 from mx2onnx.runtime.dataset import Data
 
 _PER_CHANNEL_FROM = 13
@@ -28,12 +30,12 @@ def export_graph(
     count, is_exact = len(graph.graph.outputs), report.precision == "float32"
     if report.precision == "int8":
         _require_calibration(graph, report.opset, data)
-    seed(graph.graph)
+    seed_draws(graph.graph)
     if not is_exact and after_ranking(graph.graph):
         graph = _with_last_layers(graph)
     baseline = Baseline(graph, scratch, examples, data)
 
-    def finished(model: ir.Model, precision: str) -> ir.Model:
+    def lower_and_compare(model: ir.Model, precision: str) -> ir.Model:
         write_in_opset(lowered := model.clone(), report.opset)
         report.errors, report.problem = baseline.compare(baseline.save(lowered), precision)
         return lowered
@@ -41,15 +43,15 @@ def export_graph(
     plain = graph.clone()
     resized = use_resize(plain)
     make_plain(plain)
-    model = finished(plain, "float32")
+    model = lower_and_compare(plain, "float32")
     if resized and report.problem:
         make_plain(plain := graph.clone())
-        model = finished(plain, "float32")
+        model = lower_and_compare(plain, "float32")
         report.notes.append("Resize was too inexact at these sizes, so resizing is spelt out.")
     if not is_exact and not report.problem:
-        reduced = _in_precision(plain, report, baseline, data)
+        reduced = _reduce_precision(plain, report, baseline, data)
         if not report.problem:
-            model = finished(reduced, report.precision)
+            model = lower_and_compare(reduced, report.precision)
     if len(model.graph.outputs) > count:
         report.notes.append("Any noise reorders ranked results, so the last layers were compared.")
         model.graph.outputs[:] = model.graph.outputs[:count]
@@ -57,14 +59,14 @@ def export_graph(
             if not any(value.uses() or value.is_graph_output() for value in node.outputs):
                 model.graph.remove(node, safe=True)
         tidy(model)
-    for node in draws_of(model.graph):
+    for node in random_nodes(model.graph):
         del node.attributes["seed"]
 
     def check(path: Path) -> None:
         if not report.problem:
             baseline.run(path)
 
-    keep_if_right(model, report, check)
+    save_if_check_passes(model, report, check)
 
 
 def _require_calibration(model: ir.Model, opset: int, data: Data | None) -> None:
@@ -80,13 +82,13 @@ def _require_calibration(model: ir.Model, opset: int, data: Data | None) -> None
 
 
 def _with_last_layers(model: ir.Model) -> ir.Model:
-    watched, _ = with_steady_outputs(model)
-    edit(watched)  # An output needs its rank.
+    watched, _ = with_comparable_outputs(model)
+    infer_shapes(watched)  # An output needs its rank.
     tidy(watched)
     return watched
 
 
-def _in_precision(
+def _reduce_precision(
     model: ir.Model, report: Export, baseline: Baseline, data: Data | None
 ) -> ir.Model:
     if report.precision == "float16":

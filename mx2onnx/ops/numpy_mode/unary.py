@@ -33,7 +33,9 @@ _FUNCTIONS: dict[str, Elementwise] = {
 
 
 def _register(name: str, function: Elementwise) -> None:
-    @translates(name, *["_npi_abs"] * (name == "_npi_absolute"))
+    aliases = ["_npi_abs"] if name == "_npi_absolute" else []
+
+    @translates(name, *aliases)
     def translation(g: Builder, data: Value) -> Value:
         return function(g, data)
 
