@@ -12,14 +12,14 @@ import numpy.typing as npt
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError, listing
-from mx2onnx.files.reading import read_bytes, wrong_kind
+from mx2onnx.files.reading import is_zip, wrong_kind
 from mx2onnx.files.staging import staged
 from mx2onnx.source.unpacking import read_npz
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
     advice = "Save plain arrays by name, as with `numpy.savez(file, data=array)`."
-    if read_bytes(path, 2) != b"PK":
+    if not is_zip(path):
         raise wrong_kind(path, "an .npz file", f"does not start as one. {advice[:-1]}")
     return read_npz(path, advice)
 
@@ -33,14 +33,14 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
 
 @contextmanager
 def writing_arrays(path: Path) -> Iterator[Callable[[str], IO[bytes]]]:
-    """Yields a function that opens an array's place in a new `.npz`."""
+    """Create an `.npz`, and yield a function that opens the member for an array of a given name."""
     # numpy.savez takes names as keywords, so it fails on an output that is called "file".
     with staged(path) as new, zipfile.ZipFile(new, "w") as archive:
         yield lambda name: archive.open(f"{name}.npy", "w", force_zip64=True)
 
 
 def fit_inputs(specs: Sequence[TensorSpec], given: Mapping[str, npt.ArrayLike]) -> dict[str, Array]:
-    """The arrays in the inputs' order and types. No cast drops a fraction or wraps around."""
+    """Order and cast the arrays as the inputs require. A cast that loses a value is refused."""
     names = [spec.name for spec in specs]
     problems = [f"{name} is not an input" for name in given if name not in names]
     fitted: dict[str, Array] = {}
@@ -67,6 +67,7 @@ def fit_inputs(specs: Sequence[TensorSpec], given: Mapping[str, npt.ArrayLike]) 
 
 
 def cast_exactly(array: Array, dtype: str) -> Array | None:
+    """Cast, or return None if a value would change. Only a float may round, to another float."""
     if array.dtype == dtype:
         return array
     if array.dtype.kind not in "biuf":

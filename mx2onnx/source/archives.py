@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mx2onnx.errors import InputError, listing
-from mx2onnx.source.locate import Claims, files_in, is_symbol, is_weights, nobody
-from mx2onnx.source.unpacking import Spent, is_archive, unpack
+from mx2onnx.source.locate import Claims, files_in, no_claims
+from mx2onnx.source.pairing import PARAMS_SUFFIX, SYMBOL_SUFFIX, is_symbol, is_weights
+from mx2onnx.source.unpacking import Usage, is_archive, unpack
 
 MAX_NESTING = 3  # SageMaker puts a zip in a tar, and people pack that again.
-
-_MODEL_FILES = ("*.params", "*-symbol.json")
 
 
 class Archives:
@@ -21,39 +20,39 @@ class Archives:
 
     def __init__(self) -> None:
         self._folders: dict[Path, Path] = {}  # An archive comes after the one that holds it.
-        self._spent: dict[Path, Spent] = {}
+        self._usage: dict[Path, Usage] = {}
         self._removals: list[Callable[[], object]] = []
 
-    def model(self, path: Path, claims: Claims = nobody) -> Path:
-        """`path` on disk. For a whole archive, that is the folder in which its model lies."""
+    def model(self, path: Path, claims: Claims = no_claims) -> Path:
+        """Where `path` is on disk. A whole archive stands for the folder that holds its model."""
         path = self._on_disk(path)
         if is_archive(path):
             root = self.unpacked(path)
-            files = _visible(root, "*")
-            if folders := _model_folders(root, files, claims):
-                return self._one(path, folders, "models")
-        elif path.is_dir() and not claims(path) and not files_in(path, *_MODEL_FILES):
+            files = _visible_files(root, "*")
+            if folders := _model_folders(files, claims):
+                return self._only(path, folders, "models")
+        elif path.is_dir() and not claims(path):
             root, files = path, files_in(path, "*")
-            if any(map(_is_model_file, files)):
+            if any(map(_has_model_name, files)) or any(map(_is_model_file, files)):
                 return path
         else:
             return path
         if inner := list(filter(is_archive, files)):
-            return self.model(self._one(path, inner, "archives"), claims)
+            return self.model(self._only(path, inner, "archives"), claims)
         return root
 
     def file(self, path: Path, *patterns: str) -> Path:
-        """`path` on disk. For a whole archive, that is its only file, or the one that matches."""
+        """Where `path` is on disk. A whole archive stands for its only file, or the only match."""
         path = self._on_disk(path)
         if not is_archive(path):
             return path
         root = self.unpacked(path)
-        if not (found := _visible(root, *patterns) or _visible(root, "*")):
+        if not (found := _visible_files(root, *patterns) or _visible_files(root, "*")):
             raise InputError(f"{path} holds no files. Copy or download it again.")
-        return self.file(self._one(path, found, "files"), *patterns)
+        return self.file(self._only(path, found, "files"), *patterns)
 
     def original(self, path: Path) -> Path:
-        """The lasting name of a file on disk."""
+        """The path of an unpacked file inside its archive, which outlasts the unpacked copy."""
         for archive, folder in reversed(self._folders.items()):
             if path.is_relative_to(folder):
                 path = archive / path.relative_to(folder)
@@ -71,7 +70,7 @@ class Archives:
 
     @contextmanager
     def in_use(self) -> Iterator["Archives"]:
-        """As `naming_originals`, and what was unpacked goes at the end of the block."""
+        """Like `naming_originals`, and also delete what was unpacked when the block ends."""
         try:
             with self.naming_originals():
                 yield self
@@ -97,35 +96,39 @@ class Archives:
             self._removals.append(weakref.finalize(self, shutil.rmtree, scratch, True))
             # A model is named after its folder.
             folder = scratch / (outermost.stem.removesuffix(".tar").strip(".") or "model")
-            unpack(archive, folder, self._spent.setdefault(outermost, Spent()))
+            unpack(archive, folder, self._usage.setdefault(outermost, Usage()))
             self._folders[archive] = folder
         return self._folders[archive]
 
     def _nesting(self, archive: Path) -> list[Path]:
-        """The archives around this one, from the outside, and then itself."""
+        """The archives that hold this one, outermost first, followed by the archive itself."""
         outer = (a for a, folder in self._folders.items() if archive.is_relative_to(folder))
         return [*self._nesting(holder), archive] if (holder := next(outer, None)) else [archive]
 
-    def _one(self, archive: Path, found: list[Path], kind: str) -> Path:
+    def _only(self, archive: Path, found: list[Path], kind: str) -> Path:
         if len(found) > 1:
             names = listing(str(self.original(path)) for path in found)
             raise InputError(f"{archive} holds several {kind}{names}Name one of these paths.")
         return found[0]
 
 
-def _model_folders(root: Path, files: list[Path], claims: Claims) -> list[Path]:
+def _model_folders(files: list[Path], claims: Claims) -> list[Path]:
     """A folder that a family claims is one model, whatever lies in it."""
     claimed = set(filter(claims, {file.parent for file in files}))
-    named = {file.parent for file in _visible(root, *_MODEL_FILES)}
+    named = {file.parent for file in files if _has_model_name(file)}
     found = claimed | named or {file.parent for file in files if _is_model_file(file)}
     return sorted(folder for folder in found if claimed.isdisjoint(folder.parents))
 
 
+def _has_model_name(path: Path) -> bool:
+    return path.name.lower().endswith((PARAMS_SUFFIX, SYMBOL_SUFFIX))
+
+
 def _is_model_file(path: Path) -> bool:
-    return is_symbol(path) if path.suffix == ".json" else is_weights(path)
+    return is_symbol(path) or is_weights(path)
 
 
-def _visible(root: Path, *patterns: str) -> list[Path]:
-    """Without what macOS and Jupyter hide beside the files."""
+def _visible_files(root: Path, *patterns: str) -> list[Path]:
+    """The matching files at any depth, without the hidden copies that macOS and Jupyter leave."""
     found = {path for pattern in patterns for path in root.rglob(pattern) if path.is_file()}
     return sorted(p for p in found if not any(n[0] == "." for n in p.relative_to(root).parts))

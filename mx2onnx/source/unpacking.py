@@ -20,7 +20,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
-from mx2onnx.files.reading import is_npz, read_bytes
+from mx2onnx.files.reading import is_npz, is_zip, read_bytes, starts_zip
 
 MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 64 * 2**30
@@ -39,15 +39,14 @@ ARCHIVE_ERRORS = (
     zlib.error,
 )
 
-_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _TAR = re.compile(rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|.{257}ustar[\0 ]", re.DOTALL)
 _TAR_PADDING = 2**24
 _LONGEST_PATH = 4096
 
 
 @dataclass
-class Spent:
-    """What counts against the limits. An archive shares it with those inside it."""
+class Usage:
+    """How much has been unpacked so far. Nested archives count against the same limits."""
 
     members: int = 0
     size: int = 0
@@ -59,7 +58,7 @@ class _Member(NamedTuple):
     regular: bool
     is_folder: bool
     open: Callable[[], IO[bytes] | None]
-    target: str | None  # Of a link, from the top of the archive.
+    target: str | None  # Where a link points, relative to the top of the archive.
 
 
 def is_archive(path: Path) -> bool:
@@ -67,23 +66,23 @@ def is_archive(path: Path) -> bool:
 
 
 def starts_archive(start: bytes) -> bool:
-    return start.startswith(_ZIP) or _TAR.match(start) is not None
+    return starts_zip(start) or _TAR.match(start) is not None
 
 
 def members_of(archive: Path) -> Iterator[_Member]:
-    return _zip_members(archive) if read_bytes(archive, 4) in _ZIP else _tar_members(archive)
+    return _zip_members(archive) if is_zip(archive) else _tar_members(archive)
 
 
-def unpack(archive: Path, folder: Path, spent: Spent) -> None:
+def unpack(archive: Path, folder: Path, usage: Usage) -> None:
     folder.mkdir()
-    room, links = spent.size + shutil.disk_usage(folder).free, {}
+    room, links = usage.size + shutil.disk_usage(folder).free, {}
     try:
         for member in members_of(archive):
-            spent.members += 1
-            spent.size += max(member.size, 0)
-            if problem := _problem(member, spent):
+            usage.members += 1
+            usage.size += max(member.size, 0)
+            if problem := _member_problem(member, usage):
                 raise _refusal(archive, problem)
-            if spent.size > room:
+            if usage.size > room:
                 raise InputError(
                     f"there is no room to unpack {archive} in {tempfile.gettempdir()}. "
                     "Free some space, or name another folder in TMPDIR."
@@ -91,14 +90,14 @@ def unpack(archive: Path, folder: Path, spent: Spent) -> None:
             if member.target is not None:
                 links[member.name] = member.target
             elif member.is_folder:
-                _place(folder, member.name).mkdir(parents=True, exist_ok=True)
+                _member_path(folder, member.name).mkdir(parents=True, exist_ok=True)
             elif content := member.open():
-                target = _place(folder, member.name)
+                target = _member_path(folder, member.name)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with content, target.open("wb") as file:
                     shutil.copyfileobj(content, file)
         # Links come last, so that nothing is written through one.
-        _link(archive, folder, links)
+        _make_links(archive, folder, links)
     except InputError:
         raise
     except ARCHIVE_ERRORS as error:
@@ -121,14 +120,17 @@ def read_npz(path: Path, advice: str) -> dict[str, Array]:
         raise InputError(f"cannot read {path}: {error}. {advice}") from None
 
 
-def _place(folder: Path, name: str) -> Path:
-    return folder.joinpath(*PureWindowsPath(name).parts)  # It takes both kinds of slash.
+def _member_path(folder: Path, name: str) -> Path:
+    return folder.joinpath(*PureWindowsPath(name).parts)  # Windows paths take both kinds of slash.
 
 
-def _link(archive: Path, folder: Path, links: dict[str, str]) -> None:
+def _make_links(archive: Path, folder: Path, links: dict[str, str]) -> None:
     for _ in range(MAX_LINKS_IN_A_ROW):
         for name, written in list(links.items()):
-            link, target = _place(folder, name), Path(os.path.realpath(_place(folder, written)))
+            link, target = (
+                _member_path(folder, name),
+                Path(os.path.realpath(_member_path(folder, written))),
+            )
             if PureWindowsPath(written).anchor or not target.is_relative_to(folder):
                 raise _refusal(archive, f"has the link {name}, which leads outside it")
             if target.exists():
@@ -146,20 +148,20 @@ def _refusal(archive: Path, problem: str) -> InputError:
     return InputError(f"{archive} {problem}. Pack just the model's own files again.")
 
 
-def _problem(member: _Member, spent: Spent) -> str | None:
+def _member_problem(member: _Member, usage: Usage) -> str | None:
     name = PureWindowsPath(member.name)
     if name.anchor or ".." in name.parts:
         return f"has the member {member.name}, which leads outside it"
     if not member.regular and not member.is_folder and member.target is None:
         return f"has the member {member.name}, which is a pipe or a device"
-    if spent.members > MAX_MEMBERS:
+    if usage.members > MAX_MEMBERS:
         return f"has more members than the limit of {MAX_MEMBERS:,}"
-    if spent.size > MAX_UNPACKED_BYTES:
+    if usage.size > MAX_UNPACKED_BYTES:
         return f"unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB"
     return None
 
 
-def _beside(name: str, target: str) -> str:
+def _link_target(name: str, target: str) -> str:
     return str(PureWindowsPath(name).parent / target)
 
 
@@ -170,7 +172,7 @@ def _zip_members(path: Path) -> Iterator[_Member]:
             content = partial(archive.open, info)
             if kind == stat.S_IFLNK:
                 with content() as file:
-                    target = _beside(name, os.fsdecode(file.read(_LONGEST_PATH)))
+                    target = _link_target(name, os.fsdecode(file.read(_LONGEST_PATH)))
             regular, is_folder = kind in (0, stat.S_IFREG), name.endswith(("/", "\\"))
             yield _Member(name, info.file_size, regular, is_folder, content, target)
 
@@ -179,7 +181,7 @@ def _tar_members(path: Path) -> Iterator[_Member]:
     with tarfile.open(path) as archive:
         for info in archive:
             hard = info.linkname if info.islnk() else None
-            target = _beside(info.name, info.linkname) if info.issym() else hard
+            target = _link_target(info.name, info.linkname) if info.issym() else hard
             content = partial(archive.extractfile, info)
             yield _Member(info.name, info.size, info.isfile(), info.isdir(), content, target)
         # gzip keeps its checksum at the very end, which tarfile alone never reaches.

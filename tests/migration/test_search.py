@@ -248,6 +248,7 @@ def test_archives_hold_several_models_and_other_archives(tmp_path):
         ("log.csv.gz", gzip.compress(b"a,b\n"), None),
         ("net.params.gz", gzip.compress(WEIGHTS), "unpack it yourself"),
         ("cut.zip", zipped(NET)[:100], "cut short"),
+        ("model_algo-1", zipped(NET)[:100], "cut short"),
         ("cut.tar.gz", tarred(NET)[:40], "cut short"),
         ("many.zip", zipped(NET | {f"{n}.raw": b"" for n in range(9)}), "more members"),
         ("out.zip", zipped(under("..", NET)), "leads outside"),

@@ -3,15 +3,18 @@
 import pytest
 
 from mx2onnx import InputError
+from mx2onnx.errors import Give, Mx2onnxWarning, naming_flags_of
 from mx2onnx.files.reading import PARAMS_MAGIC
-from mx2onnx.source.locate import locate
+from mx2onnx.source.locate import locate, relocate, symbol_named_like
 
 PAIR = "a-symbol.json a-0003.params"
+UPPER = "A-SYMBOL.JSON A-0003.PARAMS"
+GRAPH = '{"nodes": [{"op": "null"'
 
 
 def create(folder, names):
     for name in names.split():
-        content = b'{"nodes": [' if name.endswith(".json") else PARAMS_MAGIC
+        content = GRAPH.encode() if name.lower().endswith(".json") else PARAMS_MAGIC
         (folder / name).write_bytes(b"{}" if "vocab" in name else content)
 
 
@@ -33,12 +36,56 @@ def create(folder, names):
         ("a-symbol.json a.bin", "a.bin", "a-symbol.json a.bin"),
         ("vocab.json vocab.params", "vocab.params", "vocab.params"),
         ("a-symbol.json b-0000.params", "a-symbol.json", "a-symbol.json"),
+        *((UPPER, named, UPPER) for named in ("", "A", "A-0003", *UPPER.split())),
+        ("Net-symbol.json net-0001.params", "net-0001.params", "Net-symbol.json net-0001.params"),
+        ("Net-symbol.json net-0001.params", "Net-symbol.json", "Net-symbol.json net-0001.params"),
     ],
 )
 def test_what_is_found(tmp_path, files, named, found):
     create(tmp_path, files)
     checkpoint = locate(tmp_path / named)
     assert [path.name for path in (checkpoint.symbol, checkpoint.params) if path] == found.split()
+
+
+def test_names_that_differ_only_in_case_are_not_mixed_up(tmp_path):
+    create(tmp_path, f"{PAIR} A-symbol.json")
+    if len(list(tmp_path.iterdir())) < 3:
+        pytest.skip("this file system ignores case")
+    assert locate(tmp_path / "A-symbol.json").params is None
+    create(tmp_path, "A-0001.params")
+    for prefix, weights in (("a", "a-0003.params"), ("A", "A-0001.params")):
+        assert locate(tmp_path / prefix).params.name == weights
+        assert locate(tmp_path / weights).symbol.name == f"{prefix}-symbol.json"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("named", ["", "model.params"])
+def test_a_symbol_is_told_from_other_graphs_in_any_encoding(tmp_path, encoding, named):
+    create(tmp_path, "model.params")
+    (tmp_path / "model.json").write_text(GRAPH, encoding)
+    (tmp_path / "chart.json").write_text('{"nodes": [{"id": 1}], "links": []}', encoding)
+    assert locate(tmp_path / named).symbol == tmp_path / "model.json"
+
+
+def test_renamed_weights_suggest_the_symbol_with_the_longest_prefix(tmp_path):
+    create(tmp_path, "a-symbol.json a-big-symbol.json a-big-best.params a-best.params ab.params")
+    assert symbol_named_like(tmp_path / "a-big-best.params").name == "a-big-symbol.json"
+    assert symbol_named_like(tmp_path / "a-best.params").name == "a-symbol.json"
+    assert symbol_named_like(tmp_path / "ab.params") is None
+
+
+def test_several_weights_are_chosen_from_with_the_commands_own_flag(tmp_path):
+    create(tmp_path, "x.params y.params")
+    with pytest.raises(InputError) as refused:
+        locate(tmp_path)
+    assert refused.value.remedies == (Give("params"),)
+    before = {"params": tmp_path / "gone.params"}
+    with naming_flags_of("verify"), pytest.raises(InputError, match="Choose with --source"):
+        relocate(tmp_path, before)
+    assert relocate(tmp_path / "y.params", before) == {"params": tmp_path / "y.params"}
+    create(tmp_path, f"{PAIR} a-0004.params")
+    with naming_flags_of("verify"), pytest.warns(Mx2onnxWarning, match="another with --source"):
+        relocate(tmp_path, before)
 
 
 def test_named_weights_win_and_choose_among_symbols(tmp_path):

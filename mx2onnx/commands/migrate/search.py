@@ -4,40 +4,41 @@ import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from mx2onnx.bundle import is_bundle
 from mx2onnx.errors import InputError, argument, plural
 from mx2onnx.families.catalog import folder_claims
-from mx2onnx.files.reading import PARAMS_MAGIC, read_bytes, wrong_kind
-from mx2onnx.source.locate import PATTERNS, is_symbol, locate
+from mx2onnx.files.reading import LFS_POINTER, PARAMS_MAGIC, read_bytes, wrong_kind
+from mx2onnx.source.locate import PATTERNS
+from mx2onnx.source.pairing import PARAMS_SUFFIX, START_BYTES, SymbolIndex, is_symbol, symbol_prefix
 from mx2onnx.source.unpacking import is_archive
 
-SYMBOL, PARAMS = "-symbol.json", ".params"
 # A dataset has millions of these, so they are not opened.
 DATA = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|wav|flac|mp[34]|txt|csv|tsv|xml|py)$", re.I)
-# By its name, a model's file or an archive that may hold one.
+# The name of a model's file, or of an archive that may hold one.
 MODEL_OR_ARCHIVE = re.compile(
     r"(\.(params|tar|tgz|tbz2?|txz|tzst|zip|mar|7z|rar)|-symbol\.json)(\.(gz|bz2|xz|zstd?|lz4))?$",
     re.I,
 )
 _OTHER_PACKING = {b"\x28\xb5\x2f\xfd": "Zstandard", b"7z\xbc\xaf": "7-Zip", b"Rar!\x1a": "RAR"}
 _SAGEMAKER = re.compile(r"params|model_algo-\d+")
-_BESIDE_WEIGHTS = {each for role, patterns in PATTERNS.items() for each in patterns} - {"*.params"}
+_BESIDE_WEIGHTS = {each for patterns in PATTERNS.values() for each in patterns} - {"*.params"}
 
 
 @dataclass(frozen=True)
 class Model:
-    """Paths are relative to the tree, and go on inside archives."""
+    """A model that was found. Its paths are relative to the tree, and may lead into archives."""
 
     name: str  # What `convert` is given: a symbol, a family's folder, or weights.
-    files: list[str] = field(default_factory=list)  # On disk. A change to one changes the model.
-    params: str | None = None  # Of a symbol.
-    symbol: str | None = None  # Of weights that are not one of its epochs.
-    earlier: list[str] = field(default_factory=list)  # Epochs.
+    files: list[str] = field(
+        default_factory=list
+    )  # On disk. If one changes, it is converted again.
+    params: str | None = None  # The weights, if the name is that of a symbol.
+    symbol: str | None = None  # The graph, if the name is that of weights that were renamed.
+    earlier: list[str] = field(default_factory=list)  # The weights of earlier epochs.
     problem: str | None = None  # What keeps it from being read at all.
 
 
@@ -45,17 +46,11 @@ class Model:
 class Findings:
     models: list[Model] = field(default_factory=list)
     archives: list[str] = field(default_factory=list)  # Still to be searched.
-    left_out: dict[str, str] = field(default_factory=dict)  # Why, by path.
+    left_out: dict[str, str] = field(default_factory=dict)  # The reason for each path.
 
 
 def search(root: Path, output: Path | None = None) -> Findings:
     return _Search(root, output).run()
-
-
-def looks_like_symbol(start: bytes) -> bool:
-    """Other tools' graphs have "nodes" too. Without its zero bytes, UTF-16 reads as ASCII."""
-    start = start.replace(b"\0", b"")
-    return b'"arg_nodes"' in start or (b'"nodes"' in start and b'"op"' in start)
 
 
 class _Search:
@@ -78,7 +73,7 @@ class _Search:
                     f"cannot search {folder}: {error.strerror}. It may hold models. "
                     "Check its permissions."
                 )
-                self._found.models.append(Model(self._name(folder), problem=problem))
+                self._add_problem(folder, problem)
         self._drop_links()
         return self._found
 
@@ -87,13 +82,13 @@ class _Search:
         if self._output and real.is_relative_to(self._output):
             return False
         if (first := self._seen.setdefault(real, folder)) != folder:
-            self._leave(folder, f"The same folder as {self._name(first)}.")
+            self._leave_out(folder, f"The same folder as {self._name(first)}.")
         elif real in self._root.resolve().parents:
-            self._leave(folder, "A link to a folder that holds the whole tree.")
+            self._leave_out(folder, "A link to a folder that holds the whole tree.")
         elif folder != self._root and folder.name.startswith("."):
-            self._leave(folder, "A hidden folder.")
+            self._leave_out(folder, "A hidden folder.")
         elif is_bundle(folder):
-            self._leave(folder, "A bundle.")
+            self._leave_out(folder, "A bundle.")
         else:
             return True
         return False
@@ -110,19 +105,21 @@ class _Search:
             elif path.is_file():
                 files.append(path)
             elif path.is_symlink():
-                self._unread(path, f"{path} is a link to {path.readlink()}, which is missing.")
+                self._note_unreadable(
+                    path, f"{path} is a link to {path.readlink()}, which is missing."
+                )
         kinds = defaultdict(list)
         for path in files:
             try:
-                kinds[_kind(path)].append(path)
+                kinds[_file_kind(path)].append(path)
             except InputError as error:
-                self._unread(path, f"{error}".replace("the path", "its permissions"))
+                self._note_unreadable(path, str(error).replace("the path", "its permissions"))
         for path in kinds["unreadable"]:
-            self._found.models.append(Model(self._name(path), problem=_why_unreadable(path)))
+            self._add_problem(path, _why_unreadable(path))
         for path in kinds["pointer"]:
-            self._leave(path, "A Git LFS pointer. If it is a model's, run `git lfs pull`.")
+            self._leave_out(path, "A Git LFS pointer. If it is a model's, run `git lfs pull`.")
         for path in kinds["array"]:
-            self._leave(path, "A single MXNet array, which is taken for data.")
+            self._leave_out(path, "A single MXNet array, which is taken for data.")
         self._found.archives += map(self._name, kinds["archive"])
         if self._claims(folder):
             self._claimed.add(folder)
@@ -134,35 +131,30 @@ class _Search:
 
     def _pair(self, symbols: list[Path], weights: list[Path], files: list[Path]) -> None:
         epochs: dict[Path | None, list[Path]] = defaultdict(list)
-        by_prefix = {_prefix(symbol): symbol for symbol in symbols}
+        index = SymbolIndex(symbols)
         for path in weights:
-            symbol = None
-            with suppress(InputError):
-                symbol = locate(path).symbol
-            if symbol is None and path.suffix.lower() == PARAMS:  # In upper case, or in UTF-16.
-                symbol = by_prefix.get(re.sub(r"-\d+$", "", _stem(path)))
-            epochs[symbol].append(path)
+            epochs[index.saved_with(path)].append(path)
         loose = epochs.pop(None, [])
         for symbol, own in epochs.items():
             assert symbol is not None
-            *earlier, latest = sorted(own, key=partial(_number, prefix=_prefix(symbol)))
+            *earlier, latest = sorted(own, key=partial(_epoch, prefix=symbol_prefix(symbol)))
             self._add(symbol, [symbol, latest], earlier, params=self._name(latest))
         bare = dict.fromkeys(symbol for symbol in symbols if symbol not in epochs)
         sole = next(iter(bare)) if len(bare) == 1 else None
         beside = [path for path in files if any(map(path.match, _BESIDE_WEIGHTS))] if loose else []
-        for *earlier, latest in _runs(loose):
-            if symbol := _namesake(latest, by_prefix) or sole:
+        for *earlier, latest in _training_runs(loose):
+            if symbol := index.named_like(latest) or sole:
                 bare.pop(symbol, None)
                 self._add(latest, [symbol, latest], earlier, symbol=self._name(symbol))
             elif not self._claimed.isdisjoint(latest.parents):
-                self._leave(latest, "Weights without a graph, inside another model's folder.")
+                self._leave_out(latest, "Weights without a graph, inside another model's folder.")
             else:
                 self._add(latest, [latest, *beside], earlier)
         for symbol in bare:
             self._add(symbol, [symbol])
 
     def _drop_links(self) -> None:
-        """A model whose files are those of another, such as `latest.params`, is that model."""
+        """Leave out each model or archive that only links to another, such as `latest.params`."""
         first: dict[tuple[str, str | None], str] = {}
         models, self._found.models = self._found.models, []
 
@@ -170,7 +162,7 @@ class _Search:
             return os.path.realpath(self._root / name)
 
         def rank(model: Model) -> tuple[bool, bool]:
-            named = model.name.endswith((".json", PARAMS))
+            named = model.name.endswith((".json", PARAMS_SUFFIX))
             return not named, (self._root / model.name).is_symlink()
 
         for model in sorted(models, key=rank):
@@ -191,19 +183,22 @@ class _Search:
     def _add(
         self, path: Path, files: list[Path], earlier: list[Path] | None = None, **roles: str
     ) -> None:
-        model = Model(self._name(path), list(map(self._name, files)))
-        epochs = list(map(self._name, earlier or []))
+        names, epochs = list(map(self._name, files)), list(map(self._name, earlier or []))
         params, symbol = roles.get("params"), roles.get("symbol")
-        self._found.models.append(replace(model, params=params, symbol=symbol, earlier=epochs))
+        self._found.models.append(Model(self._name(path), names, params, symbol, epochs))
 
-    def _unread(self, path: Path, problem: str) -> None:
+    def _add_problem(self, path: Path, problem: str) -> None:
+        self._found.models.append(Model(self._name(path), problem=problem))
+
+    def _note_unreadable(self, path: Path, problem: str) -> None:
         if MODEL_OR_ARCHIVE.search(path.name):
-            advice = " Restore that file, or remove the link." * (not path.exists())
-            self._found.models.append(Model(self._name(path), problem=problem + advice))
+            if not path.exists():
+                problem += " Restore that file, or remove the link."
+            self._add_problem(path, problem)
         else:
-            self._leave(path, problem)
+            self._leave_out(path, problem)
 
-    def _leave(self, path: Path, why: str) -> None:
+    def _leave_out(self, path: Path, why: str) -> None:
         self._found.left_out[self._name(path)] = why
 
     def _name(self, path: Path) -> str:
@@ -212,24 +207,23 @@ class _Search:
 
 def epochs_note(model: Model) -> str:
     latest, count = Path(model.params or model.name).name, plural(len(model.earlier) + 1, "epoch")
-    return f"Took {latest}, the latest of {count}. Choose another with {argument('params')}."
+    return (
+        f"Took {latest}, the latest of {count}. Give this model {argument('params')} for another."
+    )
 
 
 def is_packed_otherwise(name: str, start: bytes) -> bool:
-    """In a format that is not read here. A compressed table or text is no model."""
+    """Whether it may hold models in a format that cannot be unpacked. A packed table does not."""
     return start.startswith(tuple(_OTHER_PACKING)) and not DATA.search(Path(name).stem)
 
 
-def _kind(path: Path) -> str | None:
-    start, name = read_bytes(path, 4096), path.name.lower()
-    if name.endswith(SYMBOL):
-        return "symbol"
+def _file_kind(path: Path) -> str | None:
+    start, name = read_bytes(path, START_BYTES), path.name.lower()
     if name.endswith(".json"):
-        is_wide = b"\0" in start
-        return "symbol" if looks_like_symbol(start) and (is_wide or is_symbol(path)) else None
+        return "symbol" if is_symbol(path) else None
     # One array under another suffix is data, such as a mean image.
     arrays = int.from_bytes(start[16:24], "little") if start.startswith(PARAMS_MAGIC) else 0
-    if name.endswith(PARAMS) or arrays > 1 or (arrays and _SAGEMAKER.fullmatch(name)):
+    if name.endswith(PARAMS_SUFFIX) or arrays > 1 or (arrays and _SAGEMAKER.fullmatch(name)):
         return "weights"
     if arrays:
         return "array"
@@ -237,7 +231,7 @@ def _kind(path: Path) -> str | None:
         return "archive"
     if MODEL_OR_ARCHIVE.search(name) or is_packed_otherwise(name, start):
         return "unreadable"
-    return "pointer" if start.startswith(b"version https://git-lfs") else None
+    return "pointer" if start.startswith(LFS_POINTER) else None
 
 
 def _why_unreadable(path: Path) -> str:
@@ -249,34 +243,22 @@ def _why_unreadable(path: Path) -> str:
     return str(wrong_kind(path, "a tar or zip archive", cause))
 
 
-def _prefix(symbol: Path) -> str:
-    return symbol.stem.lower().removesuffix("-symbol")
-
-
-def _stem(weights: Path) -> str:
-    return weights.name.lower().removesuffix(PARAMS)
-
-
-def _number(path: Path, prefix: str = "") -> int:
-    found = re.search(r"[-_.](\d+)$", _stem(path).removeprefix(prefix))
+def _epoch(weights: Path, prefix: str = "") -> int:
+    stem = weights.name.lower().removesuffix(PARAMS_SUFFIX).removeprefix(prefix.lower())
+    found = re.search(r"[-_.](\d+)$", stem)
     return int(found[1]) if found else 0
 
 
-def _runs(weights: list[Path]) -> Iterator[list[Path]]:
-    """Epochs, in order. Their numbers are padded, unlike resnet_18's, and their sizes equal."""
+def _training_runs(weights: list[Path]) -> Iterator[list[Path]]:
+    """Group the epochs of each training run, in order.
+
+    Epochs have equal sizes and numbers with leading zeros, unlike resnet_18 and resnet_50.
+    """
     series = defaultdict(list)
     for path in weights:
-        stem = re.sub(r"(?<=[-_.])\d+$", "/", path.name.removesuffix(PARAMS))
+        stem = re.sub(r"(?<=[-_.])\d+$", "/", path.name.removesuffix(PARAMS_SUFFIX))
         series[stem, len(path.name), path.stat().st_size].append(path)
     for paths in series.values():
-        paths.sort(key=_number)
-        padded = re.search(r"[-_.]0\d+$", paths[0].name.removesuffix(PARAMS))
+        paths.sort(key=_epoch)
+        padded = re.search(r"[-_.]0\d+$", paths[0].name.removesuffix(PARAMS_SUFFIX))
         yield from [paths] if padded else ([path] for path in paths)
-
-
-def _namesake(weights: Path, by_prefix: dict[str, Path]) -> Path | None:
-    """`net-symbol.json` for `net-best.params`, and for a link to `net-0003.params`."""
-    names = (weights.name.lower(), weights.resolve().name.lower())
-    starts = (name[: dash.start()] for name in names for dash in re.finditer("-", name))
-    fitting = [start for start in starts if start in by_prefix]
-    return by_prefix[max(fitting, key=len)] if fitting else None

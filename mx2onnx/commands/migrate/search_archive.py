@@ -1,8 +1,7 @@
-"""Finding the models in an archive. That unpacks it, so it is done under the limits on a model."""
+"""Finding the models in an archive. This unpacks it, so it runs in a worker, under its limits."""
 
 import re
 import tarfile
-import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,15 +12,15 @@ from mx2onnx.commands.migrate.search import (
     Findings,
     Model,
     is_packed_otherwise,
-    looks_like_symbol,
     search,
 )
 from mx2onnx.errors import InputError
-from mx2onnx.files.reading import PARAMS_MAGIC
+from mx2onnx.files.reading import PARAMS_MAGIC, is_zip
 from mx2onnx.source.archives import Archives
+from mx2onnx.source.pairing import START_BYTES, starts_symbol
 from mx2onnx.source.unpacking import ARCHIVE_ERRORS, members_of, starts_archive
 
-_IN_THE_NAME = re.compile(r"\.(params|tar|tgz|tbz2?|txz|zip|mar|model)\b|-symbol\.json", re.I)
+_SUGGESTIVE_NAME = re.compile(r"\.(params|tar|tgz|tbz2?|txz|zip|mar|model)\b|-symbol\.json", re.I)
 
 
 def search_archive(root: Path, name: str) -> Iterator[Findings]:
@@ -62,21 +61,21 @@ def _search(archive: Path, name: str, archives: Archives, found: Findings) -> No
 
 
 def _may_hold_models(archive: Path) -> bool:
-    """Without unpacking, since a dataset is beyond the limits and is no failure."""
+    """Decide without unpacking, since a dataset would exceed the limits and count as failed."""
     try:
-        if not (tarfile.is_tarfile(archive) or zipfile.is_zipfile(archive)):
-            return bool(_IN_THE_NAME.search(archive.name))  # Cut short, or just compressed.
+        if not (is_zip(archive) or tarfile.is_tarfile(archive)):
+            return bool(_SUGGESTIVE_NAME.search(archive.name))  # A cut tar, or one packed file.
         for member in members_of(archive):
             if MODEL_OR_ARCHIVE.search(member.name):
                 return True
             if member.regular and not DATA.search(member.name) and (content := member.open()):
                 with content:
-                    start = content.read(4096)
+                    start = content.read(START_BYTES)
                 if start.startswith(PARAMS_MAGIC) or starts_archive(start):
                     return True
                 if is_packed_otherwise(member.name, start):
                     return True
-                if member.name.lower().endswith(".json") and looks_like_symbol(start):
+                if member.name.lower().endswith(".json") and starts_symbol(start):
                     return True
     except ARCHIVE_ERRORS:
         return True  # Unpacking will say what is wrong.
