@@ -13,7 +13,7 @@ from mx2onnx.source.params import by_bare_name, read_params
 
 
 def load_weights(block: Any, params: Path, naming: Naming | None = None) -> None:
-    """With MXNet's own reader, so that a fault in ours shows in a comparison."""
+    """Load with MXNet's own reader, so that a fault in ours shows in a comparison."""
     mx = load_mxnet()
     try:
         if naming is not None and has_block_names(read_params(params)):
@@ -27,7 +27,7 @@ def load_weights(block: Any, params: Path, naming: Naming | None = None) -> None
 
 
 def _load_by_block_names(block: Any, saved: Mapping[str, Any], naming: Naming) -> None:
-    """Gluon numbers the prefixes anew in each process, so its own loader would find nothing.
+    """Match by rules, since Gluon numbers prefixes anew and its loader would find nothing.
 
     The block's names and the file's go through the same rules. So a rule that gives a wrong path
     still loads the right weight here, and shows in a comparison.

@@ -20,7 +20,7 @@ from typing import IO, Any, ClassVar
 from mx2onnx.errors import InputError, NoReferenceError, running_command
 from mx2onnx.gluon import host
 
-_DEFAULT_PATIENCE = 300
+_DEFAULT_TIMEOUT = 300
 _IDLE_SECONDS = 5  # Importing MXNet takes a second, so a process waits this long for more work.
 _SETTINGS = ("MXNET", "DNNL", "OMP")  # The variables that MXNet reads once.
 _PIPE_BYTES = 1 << 20
@@ -34,7 +34,7 @@ class CrashError(NoReferenceError):
 class Hosted:
     """`factory(*arguments)`, built in a child process, and again after each crash.
 
-    `environment` is added to the child's. A `forked` child has all that this process registered.
+    `environment` is added to the child's. A `forked` child inherits this process's plugins.
     """
 
     def __init__(
@@ -59,45 +59,51 @@ class Hosted:
                 raise
         finally:
             self._process = process if process.is_alive else None
-        return self.call(method, *arguments)  # An earlier call may have spoilt its memory.
+        return self.call(method, *arguments)  # An earlier call may have corrupted its memory.
 
     def close(self) -> None:
         if (process := self._process) is not None:
             self._process = None
-            process.stop() if self._forked else process.rest()
+            self._release(process)
+
+    def _release(self, process: "_Process") -> None:
+        if self._forked:
+            process.stop()
+        else:
+            process.keep_idle()
 
     def _build(self) -> "_Process":
-        key = _key(self._environment)
-        rested = None if self._forked else _Process.wake(key)
-        process = rested or _Process(key, self._environment, self._forked)
+        key = _reuse_key(self._environment)
+        reused = None if self._forked else _Process.take_idle(key)
+        process = reused or _Process(key, self._environment, self._forked)
         try:
             process.ask((host.BUILD, self._recipe))
         except InputError:
-            if process.is_alive or rested is None:
-                process.stop() if self._forked else process.rest()
+            if process.is_alive or reused is None:
+                self._release(process)
                 raise
             return self._build()
-        process.calls = 0 if rested is None else 1
+        process.calls = 0 if reused is None else 1
         return process
 
 
 def fork_ahead() -> None:
-    """If MXNet is imported, save the next child that second. Call it before MXNet has computed."""
+    """Fork an idle child now, to spare it the import of MXNet. Call it before MXNet computes."""
     if "mxnet" in sys.modules and sys.platform == "linux":
-        _Process(_key(os.environ), os.environ, forked=True).rest()
+        _Process(_reuse_key(os.environ), os.environ, forked=True).keep_idle()
 
 
-def _key(environment: Mapping[str, str]) -> str:
-    """What a resting process must share with the work that it is woken for."""
+def _reuse_key(environment: Mapping[str, str]) -> str:
+    """What must be unchanged for an idle process to be used again."""
     settings = [pair for pair in environment.items() if pair[0].startswith(_SETTINGS)]
     return repr((os.getpid(), sys.path, Path.cwd(), sorted(settings)))
 
 
 class _Process:
-    _resting: ClassVar[dict[str, "_Process"]] = {}
+    _idle: ClassVar[dict[str, "_Process"]] = {}
 
     def __init__(self, key: str, environment: Mapping[str, str], forked: bool) -> None:
-        self.calls, self._key = 0, key
+        self.calls, self._reuse_key = 0, key
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._child, self._to, self._from = (_fork if forked else _spawn)(self._log, environment)
         self.stop = weakref.finalize(
@@ -108,14 +114,14 @@ class _Process:
 
     @property
     def timed_out(self) -> bool:
-        return self._watchdog.has_struck
+        return self._watchdog.timed_out
 
     @property
     def is_alive(self) -> bool:
         return self.stop.alive
 
     def ask(self, request: object) -> Any:
-        message, seconds = pickle.dumps((running_command(), request), 5), _patience()
+        message, seconds = pickle.dumps((running_command(), request), 5), _timeout_seconds()
         self.calls += 1
         self._watchdog.deadline = time.monotonic() + seconds
         try:
@@ -123,7 +129,7 @@ class _Process:
             self._to.flush()
             result, error = pickle.load(self._from)
         except (OSError, EOFError, pickle.UnpicklingError):
-            raise CrashError(self._cause_of_death(seconds)) from None
+            raise CrashError(self._crash_message(seconds)) from None
         except BaseException:  # After Ctrl-C, the next answer would be to this request.
             self.stop()
             raise
@@ -133,54 +139,53 @@ class _Process:
             raise error
         return result
 
-    def rest(self) -> None:
+    def keep_idle(self) -> None:
+        """Drop the hosted object, and keep the process for a few seconds for the next one."""
         if not self.is_alive:
             return
         with suppress(CrashError):
             self.ask((host.BUILD, (object, ())))
-            self._alarm = threading.Timer(_IDLE_SECONDS, self._retire)
-            self._alarm.daemon = True
-            self._alarm.start()
-            if self._resting.setdefault(self._key, self) is self:
+            self._idle_timer = threading.Timer(_IDLE_SECONDS, self._stop_if_idle)
+            self._idle_timer.daemon = True
+            self._idle_timer.start()
+            if self._idle.setdefault(self._reuse_key, self) is self:
                 return
         self.stop()
 
     @classmethod
-    def wake(cls, key: str) -> "_Process | None":
-        if process := cls._resting.pop(key, None):
-            process._alarm.cancel()
+    def take_idle(cls, key: str) -> "_Process | None":
+        if process := cls._idle.pop(key, None):
+            process._idle_timer.cancel()
         return process
 
-    def _retire(self) -> None:
-        if self.is_alive and (process := self.wake(self._key)):
+    def _stop_if_idle(self) -> None:
+        if self.is_alive and (process := self.take_idle(self._reuse_key)):
             process.stop()
 
-    def _cause_of_death(self, seconds: float) -> str:
+    def _crash_message(self, seconds: float) -> str:
         self._log.seek(0)
         log = self._log.read().decode(errors="replace")
         status = self.stop()
         if self.timed_out:
             return f"MXNet did not answer in {seconds:g} s. MX2ONNX_TIMEOUT allows it more."
-        last_words = re.findall(
-            r"Segmentation fault|Fatal Error: .*|what\(\): .*|\w+Error: .*", log
-        )
+        errors = re.findall(r"Segmentation fault|Fatal Error: .*|what\(\): .*|\w+Error: .*", log)
         cause = signal.strsignal(-status) if status and status < 0 else f"exit status {status}"
-        return f"MXNet crashed ({' '.join((last_words or [cause])[-1].split())[:300]})."
+        return f"MXNet crashed ({' '.join((errors or [cause])[-1].split())[:300]})."
 
 
 class _Watchdog(threading.Thread):
-    """One for each process: starting a timer would take longer than most calls do."""
+    """Kills a child that misses its deadline. A timer for each call would cost too much time."""
 
     def __init__(self, child: Any, stop: Any) -> None:
         super().__init__(daemon=True)
         self._child, self._end = child, stop
-        self.deadline, self.has_struck = math.inf, False
+        self.deadline, self.timed_out = math.inf, False
 
     def run(self) -> None:
         while self._end.alive:
             time.sleep(0.5)
             if time.monotonic() > self.deadline:
-                self.has_struck = True
+                self.timed_out = True
                 self._child.kill()
 
 
@@ -213,7 +218,7 @@ def _fork(log: IO[bytes], _: Mapping[str, str]) -> tuple[Any, Any, Any]:
 
 
 def _end(owner: int, child: Any, *files: IO[bytes]) -> int | None:
-    """Returns the child's exit status."""
+    """Kill the child, close its files, and return its exit status."""
     if os.getpid() != owner:
         return None
     child.kill()
@@ -224,8 +229,8 @@ def _end(owner: int, child: Any, *files: IO[bytes]) -> int | None:
     return status
 
 
-def _patience() -> float:
-    given = os.environ.get("MX2ONNX_TIMEOUT", "").strip() or str(_DEFAULT_PATIENCE)
+def _timeout_seconds() -> float:
+    given = os.environ.get("MX2ONNX_TIMEOUT", "").strip() or str(_DEFAULT_TIMEOUT)
     if not (given.isdecimal() and 0 < int(given) <= threading.TIMEOUT_MAX):
         raise InputError(f"MX2ONNX_TIMEOUT must be a positive number of seconds, not {given!r}.")
     return int(given)

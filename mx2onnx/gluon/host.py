@@ -11,7 +11,7 @@ from typing import Any
 from mx2onnx.errors import InputError, NoReferenceError, naming_flags_of
 from mx2onnx.gluon.symbols import complaint
 
-BUILD = ""  # In place of a method's name.
+BUILD = ""  # Sent in place of a method's name, to have a new object built.
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr = os.fdopen(2, "w", errors="replace", closefd=False)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
-    threading.Thread(target=_follow, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_exit_with, args=(os.getppid(),), daemon=True).start()
     hosted: Any = None
     while requests.peek(1):
         command, (method, arguments) = pickle.load(requests)
@@ -43,8 +43,8 @@ def main() -> None:
     os._exit(0)  # MXNet's destructors can hang.
 
 
-def _follow(parent: int) -> None:
-    """End with the parent, also in the middle of a call that never returns."""
+def _exit_with(parent: int) -> None:
+    """Exit when the parent does, even in the middle of a call that never returns."""
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)

@@ -1,4 +1,4 @@
-"""The inside of a piece: its symbol, and live MXNet to run any part of that."""
+"""A piece's symbol with live MXNet to run any part of it, for comparing layer by layer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from mx2onnx.source.symbol import Symbol
 @dataclass(frozen=True)
 class Internals:
     symbol: Symbol
-    call: Callable[..., Any]  # A method of `Runner` by its name, wherever that lives.
+    call: Callable[..., Any]  # Calls a method of a `Runner` by name, here or in a child process.
 
 
 def traced_internals(trace: Trace, model: Any) -> Internals:

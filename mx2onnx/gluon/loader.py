@@ -16,17 +16,19 @@ INSTALL_HINT = "the `mxnet` extra (`pip install '.[mxnet]'` in a clone, on Pytho
 
 
 def installed(*packages: str) -> bool:
-    """Whether these are there, without importing them."""
+    """Whether these packages are installed. It does not import them."""
     return all(importlib.util.find_spec(package) is not None for package in packages)
 
 
 def available(*packages: str) -> bool:
-    """Whether these of "mxnet" and "gluonnlp" are installed and work."""
+    """Whether the packages, "mxnet" or "gluonnlp", are installed and can be imported."""
     if not installed(*packages):
         return False
     try:
-        load_gluonnlp() if "gluonnlp" in packages else load_mxnet()
-    except MissingDependencyError as error:  # Such as beside numpy 2.
+        load_mxnet()
+        if "gluonnlp" in packages:
+            load_gluonnlp()
+    except MissingDependencyError as error:  # This happens beside numpy 2, for example.
         warn(str(error))
         return False
     return True

@@ -32,9 +32,9 @@ class Run(NamedTuple):
 
 
 class Runner:
-    """Symbols come as JSON. A variable that is given no array is the weight of its name.
+    """Runs symbols, given as JSON. A variable without an array takes the weight so named.
 
-    MXNet's complaints are raised as they are worded, without a full stop, as NoReferenceError.
+    MXNet's errors are raised as NoReferenceError, in its own words and without a full stop.
     """
 
     def __init__(self, weights: Mapping[str, Any], numpy_shapes: bool = False) -> None:
@@ -45,11 +45,11 @@ class Runner:
     def of_file(
         cls, params: Path | None, numpy_shapes: bool, renamed: Callable[..., dict[str, Any]] = dict
     ) -> Self:
-        """With MXNet's own reader, so that a fault in ours shows in a comparison."""
+        """Load with MXNet's own reader, so that a fault in ours shows in a comparison."""
         mx = load_mxnet()
 
         def read(file: Path) -> Any:
-            if is_npz(file):  # MXNet 2's, which 1.9 cannot read.
+            if is_npz(file):  # MXNet 2 saved it, and 1.9 cannot read it.
                 return {name: to_ndarray(array) for name, array in np.load(file).items()}
             return mx.nd.load(str(file))
 
@@ -77,14 +77,14 @@ class Runner:
         return [name for name in wanted if name not in known and not name.startswith(LABEL)]
 
     def shapes(self, text: str, shapes: Mapping[str, Shape]) -> list[Shape]:
-        """Those of the outputs. One that MXNet cannot tell before it runs is empty."""
+        """The outputs' shapes. One that MXNet cannot infer without running is empty."""
         with self._calling():
             symbol = self._load(text)
             found = self._infer_shapes(symbol, shapes)[1] or [()] * len(symbol.list_outputs())
         return [tuple(shape or ()) for shape in found]
 
     def run(self, text: str, inputs: Mapping[str, Array], cached: bool = False) -> Run:
-        """With `Symbol.bind`, or else as a CachedOp."""
+        """Run with `Symbol.bind`, or as a CachedOp if `cached`."""
         if lacking := self.lacking(text, list(inputs)):
             raise NoReferenceError(f"it has no weight {first_few(lacking)}")
         run: Callable[..., list[Array]] = run_cached if cached else run_symbol
@@ -119,7 +119,7 @@ class Runner:
         self._mx.random.seed(seed)
 
     def _with_casts(self, text: str, arrays: Mapping[str, Any]) -> str:
-        """Now that the types are known, make each conversion to floats the one of MXNet 2."""
+        """Replace each marked conversion of integers with the cast that MXNet 2 would choose."""
         document = json.loads(text)
         marked = [node for node in document["nodes"] if TO_FLOAT in node.get("attrs", ())]
         heads = [*(node["inputs"][0] for node in marked), *document["heads"]]
@@ -161,6 +161,8 @@ class Runner:
 
 
 def _widened(text: str) -> str:
+    """The symbol with float32 in place of float16."""
+
     def widen(entry: dict[str, Any]) -> dict[str, Any]:
         types = _WIDER.keys() & entry.keys()
         return entry | {key: _WIDER[key].get(entry[key], entry[key]) for key in types}

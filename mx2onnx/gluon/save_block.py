@@ -28,10 +28,11 @@ def input_names(block: Any) -> list[str]:
         and argument.name not in block._reg_params
         for argument in list(inspect.signature(forward).parameters.values())[1:]
     )
-    return _numbered(max(count, 1))
+    return _default_names(max(count, 1))
 
 
-def _numbered(count: int) -> list[str]:
+def _default_names(count: int) -> list[str]:
+    """The names that Gluon's `export` gives to the inputs."""
     return ["data"] if count == 1 else [f"data{index}" for index in range(count)]
 
 
@@ -49,7 +50,7 @@ def run_examples(
             raise InputError(f"an example input must be an array, not {type(example).__name__}.")
         return example
 
-    arguments = _mapped(as_ndarray, examples)
+    arguments = _map_nested(as_ndarray, examples)
     arrays = list(_leaves(arguments))
     try:
         with mx.autograd.pause():
@@ -57,8 +58,8 @@ def run_examples(
                 output.wait_to_read()
     except Exception as error:  # It is the user's code.
         raise InputError(f"the block does not run on the examples: {complaint(error)}") from error
-    if len(names) != len(arrays):  # Gluon's own names.
-        names = _numbered(len(arrays))
+    if len(names) != len(arrays):
+        names = _default_names(len(arrays))
     return [
         TensorSpec(name=name, dtype=np.dtype(array.dtype).name, shape=array.shape)
         for name, array in zip(names, arrays, strict=True)
@@ -80,12 +81,12 @@ def save_block(
         block.name or "model", folder / "mxnet-symbol.json", folder / "mxnet-0000.params", folder
     )
     try:
-        outputs = _leaves([block(*_mapped(variable, examples or names))])
-        symbol = mx.sym.Group([_plain(output) for output in outputs])
+        outputs = _leaves([block(*_map_nested(variable, examples or names))])
+        symbol = mx.sym.Group([output.as_nd_ndarray() for output in outputs])
         used = set(symbol.list_inputs())
         # `_reduce` is what Gluon saves: a dense copy on the CPU, wherever the weight lives.
         weights = {
-            name: _plain(parameter._reduce())
+            name: parameter._reduce().as_nd_ndarray()
             for name, parameter in block.collect_params().items()
             if name in used
         }
@@ -99,13 +100,9 @@ def save_block(
     return checkpoint
 
 
-def _plain(tensor: Any) -> Any:
-    return tensor.as_nd_ndarray()
-
-
-def _mapped(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def _map_nested(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return [
-        _mapped(function, item)
+        _map_nested(function, item)
         if isinstance(item, list | tuple)
         else (None if item is None else function(item))
         for item in items

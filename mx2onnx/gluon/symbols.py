@@ -29,7 +29,7 @@ def run_symbol(symbol: Any, arrays: Mapping[str, Any]) -> list[Array]:
 
 
 def run_cached(symbol: Any, arrays: Mapping[str, Any]) -> list[Array]:
-    """The same, as a hybridized Gluon block would."""
+    """Run the symbol as a hybridized Gluon block would."""
     outputs = load_mxnet().nd.CachedOp(symbol)(*(arrays[name] for name in symbol.list_inputs()))
     return [output.asnumpy() for output in (outputs if isinstance(outputs, list) else [outputs])]
 
@@ -38,5 +38,5 @@ def complaint(error: Exception) -> str:
     """The gist of an error, without the C++ stack and source position that MXNet adds."""
     lines = [line for line in str(error).partition("Stack trace:")[0].splitlines() if line.strip()]
     gist = " ".join(line.strip() for line in lines if not re.match(r"Traceback|\s+File ", line))
-    gist = gist.replace(": :", "::")  # It takes each colon of a C++ name for a separator.
+    gist = gist.replace(": :", "::")  # MXNet puts a space after each colon of a C++ name.
     return re.sub(r"MXNetError: |\[[\d:]+\] \S+:\d+: ", "", gist)[:400].rstrip(" .:")

@@ -1,4 +1,4 @@
-"""Tracing a Gluon block to a symbol. No size is seen, and no weight has to be loaded."""
+"""Tracing a Gluon block to a symbol. This needs neither input sizes nor loaded weights."""
 
 import json
 from collections.abc import Callable, Sequence

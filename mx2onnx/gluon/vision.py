@@ -14,12 +14,17 @@ from unittest import mock
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, MissingDependencyError, argument
-from mx2onnx.gluon.load_weights import load_fitting, misfit, parameters_of, weight_problems
+from mx2onnx.errors import Give, InputError, MissingDependencyError, argument
+from mx2onnx.gluon.fit_weights import (
+    load_checked_weights,
+    parameters_of,
+    weight_problems,
+    wrong_weights,
+)
 from mx2onnx.gluon.loader import INSTALL_HINT, available, load_mxnet
 
 _INSTALL_HINT = "the `gluoncv` extra (`pip install '.[gluoncv]'` in a clone)"
-_PROBES = (3, 4)  # Numbers of classes at which to see which weights grow.
+_TRIAL_CLASSES = (3, 4)  # Building with these numbers of classes shows which weights grow.
 
 Build = Callable[..., Any]
 
@@ -34,21 +39,23 @@ class Zoo(NamedTuple):
 def build_zoo_model(
     name: str, stored: Mapping[str, Array], origin: str, classes: int | None, size: Sequence[int]
 ) -> tuple[Any, str]:
-    """The loaded block, and what it is. `size` is the images', if that is fixed."""
+    """Return the loaded block and its title. `size` is that of the images, if it is fixed."""
     refusals = []
     for zoo in _zoos(name):
         with _offline(zoo):
-            block = _fitted(zoo, name, stored, classes, size)
+            block = _closest_block(zoo, name, stored, classes, size)
         title = f"{zoo.title}'s {name}"
         if not (problems := weight_problems(block, stored)):
-            load_fitting(block, stored)
+            load_checked_weights(block, stored)
             return block, title
         advice = (
             f"Check the name, and give the number of classes with {argument('classes')}. If it "
             "was built with other arguments, name the weights as the model, with "
             f"{argument('block', 'FILE.py:FUNCTION')}."
         )
-        refusals.append(misfit(origin, title, problems, advice))
+        # Without a given number, the one that the weights show has been tried already.
+        remedy = Give("block" if classes is None else "classes")
+        refusals.append(wrong_weights(origin, title, problems, advice, remedy))
     raise refusals[0]
 
 
@@ -60,7 +67,7 @@ def in_a_zoo(name: str) -> bool:
 
 
 def _zoos(name: str) -> Iterator[Zoo]:
-    """Those that have the name. GluonCV has most of Gluon's too, a few with other layers."""
+    """The zoos that have this name. GluonCV has most of Gluon's, a few with other layers."""
     unknown = f"{name} is not a file, a folder or a checkpoint prefix"
     if not available("mxnet"):
         raise MissingDependencyError(f"{unknown}. A model of a zoo needs {INSTALL_HINT}.")
@@ -102,19 +109,21 @@ def load_gluoncv() -> Any:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return importlib.import_module("gluoncv.model_zoo") and sys.modules["gluoncv"]
+            importlib.import_module("gluoncv.model_zoo")
+            return sys.modules["gluoncv"]
     except (ImportError, OSError, AttributeError) as error:
         raise MissingDependencyError(
             f"cannot import gluoncv ({error}). This needs {_INSTALL_HINT}."
         ) from None
     finally:
         del sys.modules["torch"]
-        sys.modules.update({"torch": torch} if torch else {})
+        if torch:
+            sys.modules["torch"] = torch
 
 
 @contextmanager
 def _offline(zoo: Zoo) -> Iterator[None]:
-    """Some constructors fetch and load a backbone's weights whatever they are told."""
+    """Block downloads. Some constructors fetch a backbone's weights whatever they are told."""
 
     def zeros(block: Any, *_: object, **__: object) -> None:
         block.initialize("zeros")
@@ -128,51 +137,54 @@ def _offline(zoo: Zoo) -> Iterator[None]:
         yield
 
 
-def _fitted(
+def _closest_block(
     zoo: Zoo, name: str, stored: Mapping[str, Array], classes: int | None, size: Sequence[int]
 ) -> Any:
-    """The block that comes nearest to the weights."""
+    """Build the variant of the model that fits the weights best."""
     build, block = _builder(zoo, name)
     if hasattr(block, "_up_kwargs"):  # Segmentation is built for one size, and has a second head.
         extra: dict[str, Any] = {"aux": any("auxlayer" in key for key in stored)}
-        extra |= {"crop_size": size[0]} if size else {}
-        extra |= {"height": size[0], "width": size[1]} if len(set(size)) == 2 else {}
+        if size:
+            extra["crop_size"] = size[0]
+        if len(set(size)) == 2:
+            extra |= {"height": size[0], "width": size[1]}
         build = functools.partial(build, **extra)
-        block = _attempt(build) or _attempt(build := _builder(zoo, name)[0])
+        block = _try_to_build(build) or _try_to_build(build := _builder(zoo, name)[0])
     if classes is None and block is not None and not weight_problems(block, stored):
         return block
-    for way in _ways(build, zoo):
-        few, more = (_attempt(way, count) for count in _PROBES)
-        if few is not None and more is not None and (counts := _counts(few, more, stored)):
-            return _attempt(way, classes or min(counts)) or few
+    for build_for in _builders_by_classes(build, zoo):
+        few, more = (_try_to_build(build_for, count) for count in _TRIAL_CLASSES)
+        if few is not None and more is not None and (counts := _implied_classes(few, more, stored)):
+            return _try_to_build(build_for, classes or min(counts)) or few
     if classes is not None or block is None:
         raise InputError(
             f"{zoo.title} cannot build {name} from its name and a number of classes. Name the "
             "weights as the model, with a function that builds it as "
-            f"{argument('block', 'FILE.py:FUNCTION')}."
+            f"{argument('block', 'FILE.py:FUNCTION')}.",
+            Give("block"),
         )
     return block
 
 
 def _builder(zoo: Zoo, name: str) -> tuple[Build, Any]:
-    """How to build the model without its pretrained backbone, and the default one, if any."""
+    """A function that builds the model without pretrained weights, and its block, if it can."""
     plain = functools.partial(zoo.get_model, name, pretrained=False)
     bare = functools.partial(plain, pretrained_base=False)
     for build in (bare, plain):
-        if (block := _attempt(build)) is not None:
+        if (block := _try_to_build(build)) is not None:
             return build, block
     return functools.partial(bare, transfer=None), None  # A `_custom` one needs its classes.
 
 
-def _attempt(build: Build, *arguments: int) -> Any:
-    """The zoos' constructors take their arguments as `**kwargs`, so only a call can tell."""
+def _try_to_build(build: Build, *arguments: int) -> Any:
+    """None if it fails. The constructors take `**kwargs`, so only a call shows what fits."""
     with suppress(Exception), load_mxnet().name.NameManager():
         return build(*arguments)
     return None
 
 
-def _ways(build: Build, zoo: Zoo) -> Iterator[Callable[[int], Any]]:
-    """Each kind of model has its own way to take a number of classes."""
+def _builders_by_classes(build: Build, zoo: Zoo) -> Iterator[Callable[[int], Any]]:
+    """Functions that build it for a number of classes. Each kind of model needs another one."""
 
     def names(count: int) -> list[str]:
         return list(map(str, range(count)))
@@ -195,8 +207,8 @@ def _ways(build: Build, zoo: Zoo) -> Iterator[Callable[[int], Any]]:
     yield from (lambda count: build(classes=names(count)), reset, from_dataset)
 
 
-def _counts(few: Any, more: Any, stored: Mapping[str, Array]) -> list[int]:
-    """What each size that grows with the classes says of their number. None grows: it is empty."""
+def _implied_classes(few: Any, more: Any, stored: Mapping[str, Array]) -> list[int]:
+    """The number of classes that each stored size implies, for the sizes that grow with it."""
     counts = []
     grown = parameters_of(more, stored)
     for name, parameter in parameters_of(few, stored).items():
@@ -204,5 +216,5 @@ def _counts(few: Any, more: Any, stored: Mapping[str, Array]) -> list[int]:
         have = stored[name].shape if name in stored else before
         for low, high, size in zip(before, after, have, strict=False):
             if high > low:
-                counts.append(max(1, _PROBES[0] + (size - low) // (high - low)))
+                counts.append(max(1, _TRIAL_CLASSES[0] + (size - low) // (high - low)))
     return counts

@@ -1,4 +1,4 @@
-"""What a block of the Gluon or GluonCV zoo knows of its photos and of its classes."""
+"""The preprocessing and the class names that go with a block of the Gluon or GluonCV zoo."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +25,7 @@ def block_recipe(name: str, block: Any) -> Recipe | None:
 
 
 def class_names(block: Any) -> tuple[str, ...]:
-    """GluonCV's blocks carry them. One that was built from a count has only numbers."""
+    """The names that a GluonCV block holds. If it was built from a count, they are numbers."""
     names = getattr(block, "classes", None)
     if not isinstance(names, tuple | list) or not all(isinstance(name, str) for name in names):
         return ()
@@ -34,7 +34,7 @@ def class_names(block: Any) -> tuple[str, ...]:
 
 
 def zoo_labels(name: str, classes: int | None) -> tuple[str, ...]:
-    """Those of the data set that a classifier or a segmenter is for, if it has as many."""
+    """The labels of the dataset that a classifier or a segmenter is for, if their number fits."""
     recipe = zoo_recipe(name)
     labels: tuple[str, ...] = ()
     if recipe and recipe.normalization == CIFAR:

@@ -5,7 +5,7 @@ from mx2onnx.source.zoo import ZooFile
 
 
 def params_files(model: str) -> dict[str, ZooFile]:
-    """By the name of the dataset."""
+    """The model's trained weights, by the name of their dataset."""
     load_gluonnlp()  # Importing it adds its models to MXNet's table.
     hashes = load_mxnet().gluon.model_zoo.model_store._model_sha1
     return {

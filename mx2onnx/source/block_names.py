@@ -18,12 +18,12 @@ Naming: TypeAlias = Callable[[Collection[str]], Rules]  # A family's rules for a
 
 
 def has_block_names(names: Collection[str]) -> bool:
-    """MXNet's own test."""
+    """Whether the names are prefixes and not attribute paths. MXNet decides it the same way."""
     return not any("." in name for name in names)
 
 
 def attribute_paths(names: Collection[str], naming: Naming) -> dict[str, str]:
-    """From each name's path to the name. One that has no path of its own stands for itself."""
+    """Map each attribute path to its name. A name that gets no path of its own maps to itself."""
     rules = naming(names) if has_block_names(names) else {}
     patterns = {re.compile(pattern): path for pattern, path in rules.items()}
     paths: dict[str, str] = {}

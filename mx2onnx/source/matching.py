@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, argument, first_few, listing
+from mx2onnx.errors import Give, InputError, argument, first_few, listing
 from mx2onnx.source.weights import same
 
 Shape: TypeAlias = Sequence[int | None] | None  # None for a size, or a rank, that is not known.
@@ -20,7 +20,7 @@ Layer: TypeAlias = dict[str, str]  # Its weights' names, by their last part, suc
 def match_weights(
     needed: Mapping[str, Shape], stored: Mapping[str, Array], origin: str
 ) -> dict[str, str]:
-    """The stored name of each weight, as far as any is found. Several matchings are an error."""
+    """Map each weight that is found to its stored name. More than one matching is an error."""
     by_prefix = _by_prefix(needed, stored)
     whole = [found for found in by_prefix if len(found) == len(needed)]
     whole = [found for found in whole if _all_fit(found, needed, stored)] or whole[:1]
@@ -32,7 +32,7 @@ def match_weights(
 
 
 def _by_prefix(needed: Collection[str], stored: Collection[str]) -> list[dict[str, str]]:
-    """The file may lack a prefix, or count in it differently: Gluon numbers each new block."""
+    """Try each change of prefix. The file may have none, or one that Gluon numbered differently."""
     pairs = (
         (ours, theirs)
         for ours in _shared_prefixes(needed)
@@ -52,6 +52,7 @@ def _shared_prefixes(names: Collection[str]) -> list[str]:
 def _by_layer(
     needed: Mapping[str, Shape], stored: Mapping[str, Array], origin: str
 ) -> dict[str, str]:
+    """Match whole layers to attribute paths, by the kinds and shapes of their weights."""
     leaves = sorted({name.rpartition(".")[2] for name in stored}, key=len, reverse=True)
     ours, theirs = _layers(needed, leaves), _layers(stored, leaves, whole_leaf=True)
 
@@ -113,7 +114,8 @@ def _ambiguous(origin: str, choices: Mapping[str, Sequence[str]]) -> InputError:
     return InputError(
         f"{origin} has other names for the weights, and more than one matching "
         f"fits{listing(lines)}The block that saved them can tell. Name the weights as the model, "
-        f"with a function that builds it as {argument('block', 'FILE.py:FUNCTION')}. For a model "
-        "of the Gluon or GluonCV zoo, give its name as the model, and the weights with "
-        f"{argument('params')}."
+        f"with a function that builds it as {argument('block', 'FILE.py:FUNCTION', 'convert')}. "
+        "For a model of the Gluon or GluonCV zoo, give its name as the model, and the weights "
+        f"with {argument('params', to='convert')}.",
+        Give("block", to="convert"),
     )

@@ -29,7 +29,7 @@ class Node:
     inputs: list[Port] = field(default_factory=list)
     subgraphs: list["Symbol"] = field(default_factory=list)
     index: int | None = None  # Its place in the file's list of nodes, if it stands there.
-    revised: bool = False  # Whether MXNet 1.9 would compute otherwise from the file's own words.
+    revised: bool = False  # Whether it was rewritten to keep the meaning of another version.
     floats_integers: bool = False  # Whether it turns integers into floats first, as in MXNet 2.
 
     @property

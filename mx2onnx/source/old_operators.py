@@ -20,13 +20,13 @@ _REAL_IN_MXNET_2 = re.compile(
 )
 _POOLING_OF_2015 = {"kernel", "pad", "pool_type", "stride"}
 _JOINS = ("Concat", "ElementWiseSum", "_Plus")
-# It has no translation, so the refusal quotes it.
-_GAPS = "that of files from before July 2016, with a stride beyond the kernel"
+# Set as a `pooling_convention`. It has no translation, so the refusal quotes these words.
+_UNSUPPORTED_CONVENTION = "that of files from before July 2016, with a stride beyond the kernel"
 _NO_CLASS = "-9999"
 
 
 def is_saved_before_0_9(entries: Sequence[Mapping[str, Any]]) -> bool:
-    """Those versions wrote `backward_source_id`, and spelt out each default under `param`."""
+    """Versions before 0.9 wrote `backward_source_id`, and spelt out each default under `param`."""
     if any("backward_source_id" in entry for entry in entries):
         return True
     pools = [entry for entry in entries if entry["op"] == "Pooling"]
@@ -82,44 +82,47 @@ def _old_attributes(node: Node, version: int) -> None:
 
 
 def _old_results(node: Node, version: int) -> None:
-    """Where one node of today will not do."""
+    """Rewrite the operators whose old meaning takes several of today's nodes."""
     if node.op == "_contrib_MultiBoxPrior" and version < 1200:
-        _become(node, _anchors_without_aspect(node))
+        _replace_with(node, _anchors_without_aspect(node))
     elif node.op in ("_npi_argmax", "_npi_argmin") and version < 10700:
-        places = _step(node, node.op, *node.inputs, **node.attrs)
-        _become(node, _step(node, "Cast", places, dtype="float32"))
-    elif (
-        node.op in ("_unravel_index", "unravel_index") and version >= 20000
-    ):  # It keeps the axes of its input.
-        flat = _step(node, "Reshape", *node.inputs, shape="(-1,)")
-        places = _step(node, node.op, flat, **node.attrs)
-        _become(node, _step(node, "reshape_like", places, *node.inputs, lhs_begin="1"))
+        places = _helper_node(node, node.op, *node.inputs, **node.attrs)
+        _replace_with(node, _helper_node(node, "Cast", places, dtype="float32"))
+    elif node.op in ("_unravel_index", "unravel_index") and version >= 20000:
+        # MXNet 2 keeps the axes of the input.
+        flat = _helper_node(node, "Reshape", *node.inputs, shape="(-1,)")
+        places = _helper_node(node, node.op, flat, **node.attrs)
+        _replace_with(node, _helper_node(node, "reshape_like", places, *node.inputs, lhs_begin="1"))
 
 
 def _anchors_without_aspect(node: Node) -> Port:
-    """Widths were not scaled by the map's height over its width, as they are not on one pixel."""
+    """Old anchors ignored the map's aspect ratio. Today's do so on a map of one pixel."""
     shapes = {name: text for name, text in node.attrs.items() if name in ("sizes", "ratios")}
     places = {name: text for name, text in node.attrs.items() if name in ("steps", "offsets")}
-    pixel = _step(node, "_zeros", shape="(1, 1, 1, 1)")
-    spread = _step(node, node.op, pixel, offsets="(0, 0)", **shapes)
-    middles = _step(node, node.op, *node.inputs, sizes="(0,)", **places)
-    boxes = _step(node, "broadcast_add", _step(node, "SwapAxis", middles, dim2="1"), spread)
-    boxes = _step(node, "Reshape", _step(node, "expand_dims", boxes, axis="0"), shape="(1, -3, 4)")
+    pixel = _helper_node(node, "_zeros", shape="(1, 1, 1, 1)")
+    spread = _helper_node(node, node.op, pixel, offsets="(0, 0)", **shapes)
+    middles = _helper_node(node, node.op, *node.inputs, sizes="(0,)", **places)
+    boxes = _helper_node(
+        node, "broadcast_add", _helper_node(node, "SwapAxis", middles, dim2="1"), spread
+    )
+    boxes = _helper_node(
+        node, "Reshape", _helper_node(node, "expand_dims", boxes, axis="0"), shape="(1, -3, 4)"
+    )
     clips = node.attrs.get("clip", "").lower() in ("true", "1")
-    return _step(node, "clip", boxes, a_min="0", a_max="1") if clips else boxes
+    return _helper_node(node, "clip", boxes, a_min="0", a_max="1") if clips else boxes
 
 
-def _step(owner: Node, op: str, /, *inputs: Port, **attrs: str) -> Port:
+def _helper_node(owner: Node, op: str, /, *inputs: Port, **attrs: str) -> Port:
     return Port(Node(op, f"{owner.name}_{op.strip('_')}", attrs, list(inputs)))
 
 
-def _become(node: Node, last: Port) -> None:
-    """Those that read the node now read the last step, which takes its name."""
+def _replace_with(node: Node, last: Port) -> None:
+    """Turn the node into `last`, in place, so that it keeps its name and its readers."""
     node.op, node.attrs, node.inputs = last.node.op, last.node.attrs, last.node.inputs
 
 
 def _pooling_rounds_up(nodes: Sequence[Node]) -> bool:
-    """It did until July 2016. Attributes that were added in the weeks before tell a file's age."""
+    """Pooling rounded up until July 2016. Attributes added just before then date a file."""
     pools = [node for node in nodes if node.op == "Pooling"]
     if any("pooling_convention" in node.attrs for node in pools):
         return False
@@ -131,7 +134,7 @@ def _pooling_rounds_up(nodes: Sequence[Node]) -> bool:
 
 
 def _is_padded_for_rounding_down(nodes: Sequence[Node]) -> bool:
-    """People padded the pooling of old Inception files, to fit the convolution beside it again."""
+    """Whether the pooling was padded to match a convolution, as in repaired Inception files."""
     strided: dict[Node, list[Node]] = defaultdict(list)  # Each node's last steps with a stride.
     for node in nodes:
         if set(_sizes(node, "stride")) - {1}:
@@ -159,7 +162,7 @@ def _old_pooling(node: Node, rounds_up: bool) -> None:
         return
     if rounds_up and set(stride) - {1} and kernel != (1, 1):  # A window of 1 could not overhang.
         is_exact = all(k >= s for k, s in zip(kernel, stride, strict=False))
-        node.attrs["pooling_convention"] = "full" if is_exact else _GAPS
+        node.attrs["pooling_convention"] = "full" if is_exact else _UNSUPPORTED_CONVENTION
     if node.attrs.get("pool_type") == "max":
         is_v1 = rounds_up and any(pad)
     else:

@@ -1,4 +1,4 @@
-"""Other spellings of operators that MXNet 1.9 has. `history` has those that changed meaning."""
+"""Other spellings of operators that MXNet 1.9 has. For changed meanings, see `old_operators`."""
 
 import re
 
@@ -17,13 +17,13 @@ _ADOPTED = re.compile(
 )
 # MXNet 2 writes None for these, which 1.9 cannot read.
 _UNSET = {"Pooling": "output_size", "Deconvolution": "target_shape"}
-_MAKERS = re.compile(
+_CREATION_OPS = re.compile(
     r"(_npi)?_(arange|eye|full|linspace|ones|zeros)"
     r"|_npi_(bernoulli|blackman|gamma|ha(mm|nn)ing|identity|logspace|(normal|uniform)(_n)?)"
 )
 
 
-def respell(node: Node, version: int) -> None:
+def normalize_spelling(node: Node, version: int) -> None:
     """Rewrite a node of another version, a plugin or a fused graph as MXNet 1.9 would spell it."""
     if node.op in FUSED and not node.is_quantized:
         _unfuse(node)
@@ -33,7 +33,7 @@ def respell(node: Node, version: int) -> None:
         node.attrs.setdefault("mode", node.attrs.pop("type"))
     if node.op in _UNSET and node.attrs.get(_UNSET[node.op]) == "None":
         del node.attrs[_UNSET[node.op]]
-    if version >= 20000 and _MAKERS.fullmatch(node.op) and node.attrs.get("dtype") == "None":
+    if version >= 20000 and _CREATION_OPS.fullmatch(node.op) and node.attrs.get("dtype") == "None":
         del node.attrs["dtype"]
     if node.op == "_contrib_AdaptiveAvgPooling2D":  # MXNet 2 demands a kernel, and ignores it.
         node.attrs.pop("kernel", None)

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from mx2onnx.arrays import DTYPES, Array, DType
-from mx2onnx.errors import InputError, UnsupportedError, argument
+from mx2onnx.errors import Give, InputError, UnsupportedError, argument
 from mx2onnx.files.reading import PARAMS_MAGIC, is_npz, read_bytes, wrong_kind
 from mx2onnx.source.unpacking import read_npz
 
@@ -20,6 +20,7 @@ MAX_DENSIFIED_BYTES = 16 * 2**30
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _DENSE, _ROW_SPARSE, _CSR = 0, 1, 2
 _BFLOAT16 = 12
+_NO_BFLOAT16 = "holds bfloat16 weights, which have no translation. Convert the float32 original"
 _Item = TypeVar("_Item")
 
 
@@ -35,7 +36,7 @@ def read_params(path: Path) -> dict[str, Array]:
         arrays = [reader.ndarray() for _ in range(reader.count())]
         names = [reader.text() for _ in range(reader.count())]
     except _Bfloat16Error:
-        raise _bfloat16(path) from None
+        raise _bfloat16_error(path) from None
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Copy or download it again.") from None
     if len(names) != len(arrays):
@@ -48,11 +49,15 @@ def read_params(path: Path) -> dict[str, Array]:
 
 
 def _read_npz(path: Path) -> dict[str, Array]:
-    """As MXNet 2 saves weights."""
+    """Read weights that MXNet 2 saved."""
     arrays = read_npz(path, "If it was cut short, copy or download it again.")
     for name, array in arrays.items():
-        if array.dtype.names == ("bfloat16",):
-            raise _bfloat16(path)
+        if array.dtype.names == ("bfloat16",):  # MXNet 1.9 cannot read this file to widen it.
+            raise UnsupportedError(
+                f"{path} {_NO_BFLOAT16}, or save them as float32 in MXNet 2 and name that file "
+                f"with {argument('params', to='convert')}.",
+                Give("params", to="convert"),
+            )
         if array.dtype not in DTYPES:
             raise InputError(
                 f"{path} holds {name} as {array.dtype}, which is not one of MXNet's types. "
@@ -65,18 +70,22 @@ class _Bfloat16Error(Exception):
     pass
 
 
-def _bfloat16(path: Path) -> UnsupportedError:
+def _bfloat16_error(path: Path) -> UnsupportedError:
+    # The lines are not indented, so that they run as they are pasted. A plain `import mxnet`
+    # fails beside numpy 1.24 and later.
     return UnsupportedError(
-        f"{path} holds bfloat16 weights, which have no translation. Convert the float32 original, "
-        "or widen them in MXNet:\n"
-        f"  old = mx.nd.load({str(path)!r})\n"
-        "  mx.nd.save('wide.params', {k: mx.nd.amp_cast(v, 'float32') for k, v in old.items()})\n"
-        f"Then name that file with {argument('params')}."
+        f"{path} {_NO_BFLOAT16}, or unpack any archive and widen them in Python:\n"
+        "from mx2onnx.gluon.loader import load_mxnet\n"
+        "mx = load_mxnet()\n"
+        f"old = mx.nd.load({str(path)!r})\n"
+        "mx.nd.save('wide.params', {k: mx.nd.amp_cast(v, 'float32') for k, v in old.items()})\n"
+        f"Then name that file with {argument('params', to='convert')}.",
+        Give("params", to="convert"),
     )
 
 
 def by_bare_name(items: Mapping[str, _Item]) -> dict[str, _Item]:
-    """Drop `arg:` and `aux:`. Of a state that is stored as both, MXNet reads the `aux:`."""
+    """Drop `arg:` and `aux:`. If a name is stored with both, `aux:` wins, as it does in MXNet."""
     bare = {key[4:] if key.startswith(("arg:", "aux:")) else key: items[key] for key in items}
     return bare | {key[4:]: item for key, item in items.items() if key.startswith("aux:")}
 

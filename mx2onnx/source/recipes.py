@@ -22,9 +22,9 @@ CIFAR = Normalization((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))
 @dataclass(frozen=True)
 class Recipe:
     title: str
-    resize: str | None = None  # With `filter`, for an input of one size.
+    resize: str | None = None  # This and `filter` apply to an input of a fixed size.
     filter: str | None = None
-    side: int | None = None  # The size, unless the input or the user has another.
+    side: int | None = None  # The default size, if neither the graph nor the user fixes one.
     short: tuple[int, int] | None = None  # A detector's shorter and longest side, if it is free.
     normalization: Normalization = IMAGENET
     is_named: bool = True  # False if only the names of the layers suggest it.
@@ -38,7 +38,7 @@ _CENTER_NET = Recipe("GluonCV's CenterNet recipe", "pad", "bilinear", short=(512
 _RCNN = Recipe("GluonCV's R-CNN recipe", "stretch", "bilinear", short=(600, 1000))
 SEGMENTER = Recipe("GluonCV's segmentation recipe", "crop", "pillow-bilinear")
 
-# The first that matches. Poses, videos, depths and tracks take more than a scaled photo.
+# The first match counts. Models of pose, video, depth and tracking need more than a scaled photo.
 _BY_NAME = {
     "pose|kinetics|ucf101|hmdb51|sthsthv2|monodepth|siamrpn": None,
     "^cifar": _CIFAR,
@@ -74,7 +74,7 @@ def zoo_recipe(name: str) -> Recipe | None:
 
 
 def recipe_of_export(weights: Iterable[str], model: str) -> Recipe | None:
-    """For a classifier to which GluonCV's `export_block` has added its preprocessing."""
+    """The recipe of a classifier to which GluonCV's `export_block` added its preprocessing."""
     recipe = zoo_recipe(model)
     if recipe is None or recipe.side is None or not any(map(_EXPORTED.match, weights)):
         return None
@@ -82,7 +82,7 @@ def recipe_of_export(weights: Iterable[str], model: str) -> Recipe | None:
 
 
 def recipe_of_layer(layer: str, model: str) -> Recipe | None:
-    """For an exported block. Only the `model`'s own name tells one size of SSD from the other."""
+    """The recipe that a layer's name suggests. Only the `model`'s name tells the size of SSD."""
     recipe = next((each for start, each in _BY_PREFIX.items() if re.match(start, layer)), None)
     if recipe is None:
         return None

@@ -6,7 +6,7 @@ from typing import Any
 from mx2onnx.files.reading import read_json, wrong_kind
 from mx2onnx.source.nodes import Node, Port, Symbol
 from mx2onnx.source.old_operators import is_saved_before_0_9, keep_meaning
-from mx2onnx.source.operator_aliases import respell
+from mx2onnx.source.operator_aliases import normalize_spelling
 
 __all__ = ["MAX_NESTING", "MAX_NODES", "Node", "Port", "Symbol", "parse_symbol", "read_symbol"]
 
@@ -70,7 +70,7 @@ def _parse_graph(document: Any, version: int, numpy_shapes: bool, depth: int) ->
             _parse_graph(subgraph, version, numpy_shapes, depth + 1)
             for subgraph in entry.get("subgraphs", ())
         ]
-        respell(node, version)
+        normalize_spelling(node, version)
         # MXNet binds variables by name, except in a subgraph, where it goes by position.
         shared = node.is_variable and depth == 0
         nodes.append(variables.setdefault(node.name, node) if shared else node)
@@ -80,5 +80,5 @@ def _parse_graph(document: Any, version: int, numpy_shapes: bool, depth: int) ->
 
 
 def _text(value: Any) -> str:
-    """JSON can spell half of a surrogate pair, which ONNX cannot store."""
+    """Raise UnicodeError for half of a surrogate pair, which JSON allows and ONNX does not."""
     return str(value).encode().decode()

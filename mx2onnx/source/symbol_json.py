@@ -8,21 +8,22 @@ from typing import Any
 from mx2onnx.source.symbol import Node, Port, Symbol
 
 LABEL = "mx2onnx_label"  # A variable whose name starts so stands for a label, which nothing reads.
-# On a node that turns integers into floats. MXNet 1.9 has none that picks the type as 2 does.
+# Marks a node that turns integers into floats. No operator of 1.9 picks the type as MXNet 2 does.
 TO_FLOAT = "__mx2onnx_to_float__"
 # MXNet 2's names, and those of 1.9 for the same operators.
 _SAME = """all amax amin any atleast_1d atleast_2d atleast_3d copy cumsum diag diagflat diagonal dot
     max min moveaxis prod roll squeeze sum trace transpose"""
 _NAMES = {f"_npi_{name}": f"_np_{name}" for name in _SAME.split()}
 _NAMES |= {f"_npx_{name}": f"_{name}" for name in ("cond", "foreach", "while_loop")}
-# Settings for training, as files before 0.9 spell them. MXNet takes that only from such a file.
+# Settings for training, as files before 0.9 spell them. MXNet reads them only from such files.
 _OLD_HINT = re.compile(r"(?!__)(\w+_)?(lr_mult|wd_mult|ctx_group|force_mirroring|mirror_stage)")
 
 
 def symbol_json(symbol: Symbol) -> str:
-    """In the spelling of MXNet 1.9, with only the nodes that the outputs depend on."""
+    """The symbol as MXNet 1.9 spells it, with only the nodes that the outputs depend on."""
     attrs = {"mxnet_version": ["int", 10901]}
-    attrs |= {"is_np_shape": ["int", 1]} if symbol.numpy_shapes else {}
+    if symbol.numpy_shapes:
+        attrs["is_np_shape"] = ["int", 1]
     return json.dumps(_document(symbol) | {"attrs": attrs}, ensure_ascii=False)
 
 
@@ -31,7 +32,7 @@ def _attrs(node: Node) -> dict[str, str]:
 
 
 def _with_conversions(symbol: Symbol) -> Symbol:
-    """A true division by 1 leaves floats as they are, and makes float32 of integers."""
+    """Where MXNet 2 turns integers into floats, divide by 1. That leaves floats unchanged."""
     copies: dict[Node, Node] = {}
 
     def copied(ports: list[Port]) -> list[Port]:

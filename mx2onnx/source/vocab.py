@@ -16,7 +16,7 @@ _BERT_TOKENS = {"cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK
 @dataclass(frozen=True)
 class Vocab:
     tokens: list[str]
-    ids: dict[str, int]  # Says which counts of a token listed twice, as before GluonNLP 0.7.
+    ids: dict[str, int]  # Before GluonNLP 0.7 a token could be listed twice. This id counts.
     special: dict[str, str]  # Such as "eos_token": "<eos>".
 
     @classmethod
@@ -34,7 +34,7 @@ class Vocab:
 
     @property
     def is_by_frequency(self) -> bool:
-        """GluonNLP sorts by frequency, and then by spelling. Its zoo's translator has no counts."""
+        """Whether frequent tokens come first. The zoo's translator lists them alphabetically."""
         first = self.pieces[:200]
         return first != sorted(first)
 
@@ -47,7 +47,7 @@ class Vocab:
         return self.ids[self.special[f"{role}_token"]]
 
     def to_json(self) -> str:
-        """In GluonNLP's current layout."""
+        """The vocabulary in GluonNLP's current layout."""
         named = {role: token for role, token in self.special.items() if role != "unknown_token"}
         return json.dumps(
             {
@@ -95,5 +95,5 @@ def _parse(document: Any) -> Vocab:
 
 
 def _encodable(token: str) -> str:
-    """Python 2 could split a character into two surrogates. Each keeps its id, spelled out."""
+    """Escape lone surrogates, into which Python 2 could split a character, so they keep an id."""
     return token.encode(errors="backslashreplace").decode()

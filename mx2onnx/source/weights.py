@@ -1,4 +1,4 @@
-"""Weights that Gluon saved without a graph, held against what an architecture needs."""
+"""Weights that Gluon saved without a graph, checked against what an architecture needs."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -22,7 +22,7 @@ class GluonWeights:
     keeps_names: bool = False  # Whether a graph calls a tied parameter by its second name too.
 
     def find(self, name: str) -> tuple[str, Array]:
-        """A parameter's first name that is in the checkpoint, and its array."""
+        """The name under which a parameter was saved, and its array in float32."""
         found = self._saved_name(name)
         return found, self.arrays[found].astype(np.float32, copy=False)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mx2onnx import progress
-from mx2onnx.errors import DownloadError, argument, listing
+from mx2onnx.errors import DownloadError, Give, argument, listing
 from mx2onnx.files.reading import file_hash
 from mx2onnx.files.staging import staged
 from mx2onnx.source.unpacking import ARCHIVE_ERRORS
@@ -77,18 +77,18 @@ def fetch_or_advise(file: ZooFile) -> Path:
     try:
         return file.fetch()
     except DownloadError as error:
-        given = argument("params") if file.suffix == ".params" else argument("vocab")
+        remedy = Give("params" if file.suffix == ".params" else "vocab")
         ways = [
-            f"name a copy of {file.path.name} with {given}",
+            f"name a copy of {file.path.name} with {remedy}",
             "name a mirror of the zoo in MXNET_GLUON_REPO",
             "try the conversion without the trained model, with "
             f"{argument('random_weights', True)}",
         ]
-        raise DownloadError(f"{error}\nThe ways forward:{listing(ways).rstrip()}") from None
+        raise DownloadError(f"{error}\nThe ways forward:{listing(ways).rstrip()}", remedy) from None
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    """`requests` wraps "Connection refused" in three layers of its own."""
+    """The innermost error. `requests` wraps "Connection refused" in three layers of its own."""
     while (inner := error.__cause__ or error.__context__) is not None:
         error = inner
     return error

@@ -29,7 +29,7 @@ def _spelling(kept_quotes: str) -> dict[int, str]:
 
 
 class Codec(Protocol):
-    """One side of a translator."""
+    """Turns text into token ids and back, for the source or the target of a translator."""
 
     vocab: Vocab
 
@@ -84,7 +84,7 @@ class PretokenizedCodec:
 
 
 class MosesCodec(PretokenizedCodec):
-    """Raw text. Ids can be spelt out even if there is a `refusal` to read any."""
+    """For raw text. With a `refusal`, tokenising raises it, but ids still become text."""
 
     def __init__(
         self,
@@ -137,7 +137,7 @@ class MosesCodec(PretokenizedCodec):
 
 
 def split_to_fit(tokens: Sequence[str], limit: int) -> list[Sequence[str]]:
-    """Tokens that fit stay whole. Others are split into sentences, and those between words."""
+    """Split tokens that exceed the limit: at the ends of sentences, or else between words."""
     if len(tokens) <= limit:
         return [tokens] if tokens else []
     parts, start = [], 0

@@ -12,7 +12,7 @@ from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.merges import BORDER, END, MergeLearner, Pair, as_codes
 from mx2onnx.text.subwords import JOINER, MAX_WORD
 
-_TOKEN_FIRST = 10**6  # Nearly every true merge made a token, so a merge that makes none waits.
+_TOKEN_FIRST = 10**6  # Nearly every true merge made a token, so such merges go first.
 
 
 class _VocabularyLearner(MergeLearner):
@@ -29,7 +29,7 @@ def has_subwords(vocab: Vocab) -> bool:
 
 
 def recover_codes(vocab: Vocab) -> str | None:
-    """None for a vocabulary of whole words. A piece's count is guessed from its rank, by Zipf."""
+    """Learn codes, unless the vocabulary has whole words. Zipf's law gives the pieces' counts."""
     if not has_subwords(vocab):
         return None
     is_ranked = vocab.is_by_frequency
@@ -43,7 +43,7 @@ def recover_codes(vocab: Vocab) -> str | None:
 
 
 def cached_codes(vocab: Vocab) -> str | None:
-    """For a bundle that was stored without codes. It may be read-only, and stays as it is."""
+    """Codes for a bundle that has none. They go in the user's cache, as it may be read-only."""
     if not has_subwords(vocab):
         return None
     path = platformdirs.user_cache_path("mx2onnx") / f"{text_hash(vocab.to_json())[:32]}.codes"

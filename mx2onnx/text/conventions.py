@@ -18,10 +18,12 @@ _LEAST_MARKED = 0.05
 
 
 class Habits(BaseModel, frozen=True):
+    """The options with which Moses tokenised the training text."""
+
     lowercase: bool
     split_hyphens: bool
     escape: bool
-    kept_quotes: str  # The typographic ones that the text had. Any other becomes a plain one.
+    kept_quotes: str  # The typographic quotes that the text had. Any other becomes a plain one.
 
     @classmethod
     def of(cls, vocab: Vocab) -> Self:
@@ -37,7 +39,7 @@ class Habits(BaseModel, frozen=True):
 
 
 def other_tokeniser(vocab: Vocab) -> str | None:
-    """The name of the one that made this vocabulary, if that was not Moses with subword-nmt."""
+    """The tokeniser that made this vocabulary, if it was not Moses with subword-nmt."""
     for mark, name in _WORD_MARKS.items():
         marked = sum(piece.startswith(mark) for piece in vocab.pieces)
         if marked > _LEAST_MARKED * len(vocab.pieces):

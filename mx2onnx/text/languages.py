@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.source.vocab import Vocab
 
 OTHER = "other"  # A language that Moses has no rules for. It then takes general ones.
@@ -27,7 +27,7 @@ _COMMON_WORDS = {
     "sv": "och att är för inte ett till från av också",
 }
 _WORDS = {code: frozenset(words.split()) for code, words in _COMMON_WORDS.items()}
-_LEAST_WORDS = 7  # Of the ten.
+_LEAST_WORDS = 7  # Of the ten that are listed for a language.
 _COMMONEST = 500  # Further down, a vocabulary has the words of any language that its text quoted.
 _LEAST_LEAD = 4
 
@@ -42,19 +42,20 @@ def moses_code(given: str) -> str | None:
 
 
 def given_language(given: str | None, name: str) -> str | None:
-    """Moses itself takes any text for a language, and tokenises by general rules."""
+    """Check the code that the user gave. Moses would accept any, and use its general rules."""
     if given is None:
         return None
     if (code := moses_code(given)) is None:
         raise InputError(
             f"{argument(name)} must be the code of a language that Moses knows, such as fr, not "
-            f"{given!r}. For a language that it has no rules for, give {argument(name, OTHER)}."
+            f"{given!r}. For a language that it has no rules for, give {argument(name, OTHER)}.",
+            Give(name),
         )
     return code
 
 
 def shown_languages(vocab: Vocab) -> list[str]:
-    """A vocabulary that both sides share has two."""
+    """The languages whose common words the vocabulary has. A shared one shows two."""
     pieces = set(vocab.pieces[:_COMMONEST] if vocab.is_by_frequency else vocab.pieces)
     return [code for code, words in _WORDS.items() if len(words & pieces) >= _LEAST_WORDS]
 
@@ -70,5 +71,5 @@ def written_language(tokens: Iterable[str], candidates: Iterable[str]) -> str | 
 
 
 def depends_on_language(vocab: Vocab) -> bool:
-    """Moses' languages differ only in how they treat these marks, and in scripts of East Asia."""
+    """Whether it has punctuation or East Asian script, where Moses' rules differ by language."""
     return any(re.search(r"[.'?!:;\u2e80-\U0002ffff]", piece) for piece in vocab.pieces)

@@ -1,4 +1,4 @@
-"""Reading lines of text as people save them."""
+"""Reading text line by line, from a file of any size, a pipe or standard input."""
 
 import codecs
 import io
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
-from mx2onnx.errors import InputError, argument, plural
+from mx2onnx.errors import Give, InputError, argument, plural
 from mx2onnx.files.reading import open_text
 
 MAX_LINE = 1_000_000
@@ -19,18 +19,27 @@ _PAUSE_SECONDS = 0.01  # A writer that is silent for so long may be waiting for 
 _Line = TypeVar("_Line")
 
 
-def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
-    """The lines of a file or of standard input, without their ends. Only LF and CR end one."""
+def read_lines(
+    path: Path | None, encoding: str | None = None, *, suggest_encoding: bool = True
+) -> Iterator[str]:
+    """The lines of a file or of standard input, without their ends. Only LF and CR end one.
+
+    A caller whose user cannot name an encoding turns `suggest_encoding` off.
+    """
     name = path or "standard input"
-    advice = f"Name its encoding with {argument('encoding')}, such as cp1252 or utf-16-le."
+
+    def undecodable(problem: str) -> InputError:
+        if not suggest_encoding:
+            return InputError(f"{name} {problem}. Save it as UTF-8.")
+        advice = f"Name its encoding with {argument('encoding')}, such as cp1252 or utf-16-le."
+        return InputError(f"{name} {problem}. {advice}", Give("encoding"))
+
     try:
         codecs.lookup(encoding or "utf-8")
         with _opened(path, encoding) as text:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 2), ""), 1):
                 if "\0" in line:
-                    raise InputError(
-                        f"{name} has NUL characters, so it is not plain text. {advice}"
-                    )
+                    raise undecodable("has NUL characters, so it is not plain text")
                 if len(line.removesuffix("\n")) > MAX_LINE:
                     raise InputError(
                         f"line {number} of {name} is longer than the limit of {MAX_LINE:,} "
@@ -39,16 +48,20 @@ def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
                 yield line.removesuffix("\n")
     except LookupError:
         raise InputError(
-            f"{argument('encoding', encoding)} is unknown. Try cp1252 or utf-16-le."
+            f"{argument('encoding', encoding)} is unknown. Try cp1252 or utf-16-le.",
+            Give("encoding"),
         ) from None
     except UnicodeError as error:
-        raise InputError(f"{name} is not {encoding or 'UTF-8'} text: {error}. {advice}") from None
+        raise undecodable(f"is not {encoding or 'UTF-8'} text: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}. Check the path.") from None
 
 
 def count_lines(paths: list[Path | None], encoding: str | None) -> int | None:
-    """How many each has, if one is a file. This also finds a wrong encoding before any work."""
+    """The number of lines, which all the files must share, or None if there are only streams.
+
+    Counting also finds a wrong encoding before any work is done.
+    """
     files = (path for path in paths if path and not (path.is_fifo() or path.is_char_device()))
     counts = {str(path): sum(1 for _ in read_lines(path, encoding)) for path in files}
     _require_equal(counts)

@@ -14,7 +14,7 @@ from typing import TypeAlias
 Pair: TypeAlias = tuple[str, str]
 
 END = "</w>"  # As subword-nmt marks a word's last symbol.
-BORDER = "\0"  # No line that is read has it.
+BORDER = "\0"  # It cannot occur in text, since the readers refuse it.
 _INVERTED = bytes(range(255, -1, -1))
 _CROSSING_COST = 100_000  # A pair that lies across a border waits until little else is left.
 
@@ -28,10 +28,10 @@ def as_codes(merges: Iterable[Pair]) -> str:
 
 
 class MergeLearner:
-    """It works on distinct pieces, which number tens of thousands where words number millions."""
+    """Learns merges from the distinct pieces, which are far fewer than the words."""
 
     def __init__(self, words: Mapping[str, int]) -> None:
-        """`words` have `BORDER` after each piece that goes on, the last one too if it does."""
+        """In `words`, `BORDER` follows each piece that does not end a word."""
         self._counts: Counter[str] = Counter()
         self._symbols: dict[str, list[str]] = {}
         self._after: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -117,7 +117,7 @@ class MergeLearner:
 
 
 def _greater_first(pair: Pair) -> bytes:
-    """subword-nmt gives a tie to the greater pair."""
+    """A sort key that puts the greater pair first, which is how subword-nmt breaks a tie."""
     return BORDER.join([*pair, ""]).encode(errors="surrogatepass").translate(_INVERTED)
 
 

@@ -1,4 +1,4 @@
-"""Names from a model stay text: they are never terminal codes."""
+"""Escaping control characters, so that a name in a model cannot send codes to a terminal."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Splitting a line into sentences. A model that learnt on those drops parts of a paragraph."""
+"""Splitting a line into sentences. A model trained on sentences drops parts of a paragraph."""
 
 import functools
 import itertools
@@ -9,15 +9,14 @@ from typing import Any
 _WIDE_STOPS = "\u3002\uff01\uff1f"  # Of Chinese and Japanese, which put no space after them.
 _AFTER_WIDE_STOP = re.compile(rf"(?<=[{_WIDE_STOPS}])(?=\w)")
 _MAY_END = re.compile(r"[.!?\u2026\u061f\u0964][^\w\s]{0,4}\s+\S")
-# The library knows only these stops, and not German quotes. Each keeps its place in the line.
+# Stops and quotes that the library does not know become ones that it does, character for character.
 _SIMPLIFIED = str.maketrans("\u2026\u061f\u0964\u201a\u2018\u201e\u201c", ".??''\"\"")
-_LONGEST_WORD = (
-    40  # Only its end matters, and the library's time grows with the cube of its length.
-)
+# Only the end of a word matters, and the library's time grows with the cube of its length.
+_LONGEST_WORD = 40
 
 
 def split_sentences(line: str, language: str) -> list[str]:
-    """The line is only cut, so that the parts hold every character of it."""
+    """Cut the line into sentences, which together hold every character of it."""
     parts = _AFTER_WIDE_STOP.split(line)
     return [sentence for part in parts for sentence in _between_words(part, language)]
 
@@ -28,7 +27,7 @@ def join_sentences(sentences: Iterable[str]) -> str:
 
 
 def _between_words(text: str, language: str) -> list[str]:
-    if not _MAY_END.search(text):  # As in most lines, which so cost nothing.
+    if not _MAY_END.search(text):  # True of most lines, which then skip the slow library.
         return [text]
     found = list(re.finditer(r"\S+", text))
     words = [_shortened(word[0].translate(_SIMPLIFIED)) for word in found]

@@ -1,4 +1,4 @@
-"""How a bundle says that its raw text is read, on the source and on the target side."""
+"""Building a translator's codecs from the settings that its bundle stores."""
 
 from functools import partial
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from mx2onnx.bundle import Bundle, Languages
-from mx2onnx.errors import argument
+from mx2onnx.errors import argument, running_command
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.codec import MosesCodec
@@ -16,7 +16,7 @@ from mx2onnx.text.languages import OTHER, depends_on_language, given_language, s
 
 
 class _StoredHabits(BaseModel):
-    """Those of the source. Formats 1 and 2 have none."""
+    """The source's `Habits`. Bundles of formats 1 and 2 do not store them."""
 
     lowercase: bool | None = None
     split_hyphens: bool | None = None
@@ -37,7 +37,7 @@ def moses_codecs(
     tgt_lang: str | None = None,
     bpe: Path | None = None,
 ) -> tuple[MosesCodec, MosesCodec]:
-    """A language or BPE codes that are not given are the bundle's."""
+    """The codecs of the source and the target. What is not given comes from the bundle."""
     stored = _stored_languages(bundle, source, target)
     languages = {
         "src_lang": given_language(src_lang, "src_lang") or stored.source,
@@ -90,20 +90,26 @@ def _unless_contradicted(usual: str, vocab: Vocab) -> str | None:
 
 
 def _refusal(bundle: Bundle, languages: dict[str, str | None], *vocabs: Vocab) -> str | None:
+    """Why raw text cannot be tokenised, if it cannot."""
     if name := other_tokeniser(vocabs[0]):
+        command = "translate" if running_command() == "export" else None  # It has no such flag.
         return (
             f"the vocabulary of {bundle.folder} is {name}'s, and mx2onnx has only Moses with BPE. "
             f"Segment the text with {name} yourself, and give it with "
-            f"{argument('pretokenized', True)}."
+            f"{argument('pretokenized', True, command)}."
         )
     unknown = [
-        argument(name)
+        name
         for (name, code), vocab in zip(languages.items(), vocabs, strict=True)
         if code is None and depends_on_language(vocab)
     ]
     if not unknown:
         return None
+    if running_command() in ("export", "tune"):  # They cannot be given both languages.
+        advice = f"Convert it again with {' and '.join(argument(n, to='convert') for n in unknown)}"
+    else:
+        advice = f"Give {' and '.join(map(argument, unknown))}, here or once to `convert`"
     return (
         f"{bundle.folder} does not know its languages, and Moses tokenises each by other rules. "
-        f"Give {' and '.join(unknown)}, here or once to `convert`, as a code such as fr."
+        f"{advice}, as a code such as fr."
     )

@@ -1,4 +1,4 @@
-"""Splitting words into the pieces that a vocabulary knows. `@@` ends a piece that goes on."""
+"""Splitting words into the pieces that a vocabulary knows. `@@` joins a piece to the next."""
 
 import functools
 import io

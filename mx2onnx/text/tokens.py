@@ -25,7 +25,7 @@ class TokenCodec:
 
     def tokens(self, line: str) -> list[str]:
         tokens, wanted = line.replace("\ufeff", "").split(), len(self._vocabs) - 1
-        for token in tokens if wanted else ():  # Without factors, | is a character like any other.
+        for token in tokens if wanted else ():  # Without factors, | is an ordinary character.
             word, *factors = token.split(SEPARATOR)
             if len(factors) != wanted or not all((word, *factors)):
                 found = (
@@ -69,5 +69,5 @@ class TokenCodec:
 
 
 def split_evenly(tokens: Sequence[str], limit: int) -> list[Sequence[str]]:
-    """Every part but the last has `limit` tokens, wherever that cuts."""
+    """Split into parts of `limit` tokens, even in the middle of a word."""
     return [tokens[start : start + limit] for start in range(0, len(tokens), limit)]

@@ -16,8 +16,9 @@ class UnknownTokens:
 
     def warn(self) -> None:
         if self._count:
-            lines = f"line{'s' * (len(self._first_lines) > 1)} {first_few(self._first_lines)}"
+            lines = "lines" if len(self._first_lines) > 1 else "line"
             warn(
-                f"The vocabulary lacks {plural(self._count, 'token')} of {self._text} ({lines}). "
+                f"The vocabulary lacks {plural(self._count, 'token')} of {self._text} "
+                f"({lines} {first_few(self._first_lines)}). "
                 "The model sees its unknown token in their place."
             )

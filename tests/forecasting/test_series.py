@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mx2onnx import InputError, Mx2onnxWarning
+from mx2onnx.errors import naming_flags_of
 from mx2onnx.runtime.forecasting.recipe import Feature, Recipe
 
 pd = pytest.importorskip("pandas", reason="needs GluonTS: run `make setup`")
@@ -20,7 +21,7 @@ NAN = np.nan
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
-    from mx2onnx.runtime.forecasting.series import Spelling, read_series
+    from mx2onnx.runtime.forecasting.series import TableOptions, read_series
     from mx2onnx.runtime.forecasting.table import from_frame, read_table
 
     path = tmp_path_factory.mktemp("series") / "series.csv"
@@ -32,7 +33,7 @@ def read(tmp_path_factory):
         else:
             table = from_frame(text, columns or {})
         recipe = Recipe(2, joint, list(features), calendar, frozenset())
-        return read_series(table, recipe, Spelling(**spelling))
+        return read_series(table, recipe, TableOptions(**spelling))
 
     return read
 
@@ -270,3 +271,14 @@ def test_data_frames(read):
         assert (str(*series.items), next_dates(series)[0]) == ("7", "2021-03-03")
         np.testing.assert_array_equal(series.entry["target"], [1, NAN])
     pd.testing.assert_frame_equal(frame, before)
+
+
+def test_the_advice_on_columns_is_spelled_for_its_reader(read):
+    text = "day,target\n2021-03-01,1\n2021-03-02,2\n"
+    with naming_flags_of("run"), pytest.raises(InputError, match="--columns timestamp=NAME"):
+        read(text)
+    with pytest.raises(InputError, match=re.escape("`columns={'timestamp': ['NAME']}`")):
+        read(text)
+    assert read(text, columns={"timestamp": ["day"]})
+    with naming_flags_of("run"), pytest.raises(InputError, match="--columns price=A,B"):
+        read(text, columns={"timestamp": ["day"]}, features=[Feature("price")])

@@ -26,7 +26,7 @@ import psutil
 
 from mx2onnx.errors import InputError, argument
 
-Task: TypeAlias = Callable[[], Iterator[Any]]  # What it yielded last survives its process.
+Task: TypeAlias = Callable[[], Iterator[Any]]  # Its result is the last thing that it yields.
 
 _FORKS = sys.platform == "linux"
 _POLL_SECONDS = 0.1
@@ -44,9 +44,11 @@ class Limits:
 
 
 class Ending(NamedTuple):
+    """How a task ended. One that was stopped still has the last result that it yielded."""
+
     result: Any
     cause: Literal["time", "memory", "crash"] | None = None  # If the task did not finish.
-    last_words: str = ""
+    last_words: str = ""  # The signal, or the exit status with the last line of output.
 
 
 def run_each(
@@ -58,8 +60,8 @@ def run_each(
         if not waiting:
             return
         with tempfile.TemporaryDirectory(prefix="mx2onnx-", ignore_cleanup_errors=True) as scratch:
-            order = (os.getpid(), Path(scratch), waiting, limits, preparation)
-            for name, ending in _supervised(pickle.dumps(order)):
+            request = (os.getpid(), Path(scratch), waiting, limits, preparation)
+            for name, ending in _supervised(pickle.dumps(request)):
                 del waiting[name]
                 yield name, ending
     if waiting:
@@ -69,7 +71,7 @@ def run_each(
         )
 
 
-def _supervised(order: bytes) -> Iterator[tuple[str, Ending]]:
+def _supervised(request: bytes) -> Iterator[tuple[str, Ending]]:
     # multiprocessing would run the user's main script again.
     with subprocess.Popen(
         [sys.executable, "-c", _START, *map(str, sys.path)],
@@ -81,15 +83,15 @@ def _supervised(order: bytes) -> Iterator[tuple[str, Ending]]:
         try:
             with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
                 with supervisor.stdin:
-                    supervisor.stdin.write(order)
+                    supervisor.stdin.write(request)
                 while True:
                     yield pickle.load(supervisor.stdout)
         finally:
-            _kill(_tree(supervisor.pid))
+            _kill(_process_tree(supervisor.pid))
 
 
 def supervise() -> None:
-    """The order comes on standard input, and the endings leave on standard output."""
+    """The supervisor: it reads the tasks from standard input, and writes each `Ending` out."""
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     if _FORKS:
@@ -139,20 +141,20 @@ class _Worker:
         self.process.start()
 
     def check(self, limits: Limits) -> Ending | None:
-        """How it ends, if it has ended or must."""
+        """Its `Ending` if it has exited or passed a limit, and None while it may go on."""
         if not self.process.is_alive():
             finished = (self._scratch / "finished").exists()
             return Ending(self._result(), None if finished else "crash", self._last_words())
         if time.monotonic() - self._started > limits.seconds:
             return Ending(self._result(), "time")
-        if _needs_more(_tree(self.process.pid), limits.gigabytes * 1e9):
+        if _exceeds_memory(_process_tree(self.process.pid), limits.gigabytes * 1e9):
             return Ending(self._result(), "memory")
         return None
 
     def end(self) -> None:
         if self.process.is_alive():
-            _kill(_tree(self.process.pid))
-        _kill_group(self.process.pid)  # What a crash has orphaned.
+            _kill(_process_tree(self.process.pid))
+        _kill_group(self.process.pid)  # A crash may have left orphans.
         self.process.join()
         self.process.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
@@ -180,26 +182,26 @@ def _work(task: Task, scratch: Path) -> None:
         os.dup2(log.fileno(), 2)
     tempfile.tempdir = os.environ["TMPDIR"] = str(scratch)  # A killed worker cannot clean up.
     sys.dont_write_bytecode = True  # The user's code may lie in the tree, which is never written.
-    threading.Thread(target=_follow_supervisor, daemon=True).start()
+    threading.Thread(target=_exit_with_supervisor, daemon=True).start()
     for result in task():
         (scratch / "next").write_bytes(pickle.dumps(result))
         (scratch / "next").replace(scratch / "result")
     (scratch / "finished").touch()
-    _kill(children := _tree(os.getpid())[1:])
+    _kill(children := _process_tree(os.getpid())[1:])
     psutil.wait_procs(children, timeout=1)
     os._exit(0)
 
 
-def _follow_supervisor() -> None:
+def _exit_with_supervisor() -> None:
     supervisor = multiprocessing.parent_process()
     assert supervisor is not None
     supervisor.join()
-    _kill(_tree(os.getpid())[1:])
+    _kill(_process_tree(os.getpid())[1:])
     os._exit(1)
 
 
-def _tree(pid: int) -> list[psutil.Process]:
-    """A process, and then all below it."""
+def _process_tree(pid: int) -> list[psutil.Process]:
+    """A process, followed by all its descendants."""
     with suppress(psutil.Error):
         top = psutil.Process(pid)
         return [top, *top.children(recursive=True)]
@@ -218,7 +220,7 @@ def _kill_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
-def _needs_more(processes: list[psutil.Process], limit: float) -> bool:
+def _exceeds_memory(processes: list[psutil.Process], limit: float) -> bool:
     def total(measure: Callable[[psutil.Process], int]) -> int:
         sizes = []
         for process in processes:

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.runtime.forecasting.table import Table
 
 _MISSING = ("", "#n/a", "<na>", "n/a", "na", "nan", "none", "null")
 _THREE_NUMBERS = re.compile(r"(?<![\d:./-])(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?![\d:])")
-# Of any other spelling, a part might be missing, and pandas would make it up.
+# The spellings that have a year. In any other, pandas would make up the missing part.
 _WHOLE_DATE = re.compile(r"(?<!\d)\d{4}(?!\d)|^\d{8}(T\d+Z?)?$|^\d\d?[ /-][A-Za-z]{3,}[ /-]\d\d\b")
 _NUMBERS = {
     mark: re.compile(
@@ -27,7 +27,7 @@ _NUMBERS = {
 
 
 def read_dates(table: Table, column: Any, date_format: str | None) -> Any:
-    """A `DatetimeIndex` on the wall clock, which is all that GluonTS looks at."""
+    """Parse a column as a `DatetimeIndex` in local time. GluonTS ignores time zones."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
     if pd.api.types.is_datetime64_any_dtype(column) and not column.hasnans:
@@ -37,47 +37,52 @@ def read_dates(table: Table, column: Any, date_format: str | None) -> Any:
     if date_format:
         readers = {date_format: partial(_formatted_date, date_format)}
     else:
-        readers = {order: partial(_date, order) for order in _orders(texts)}
+        readers = {order: partial(_parse_date, order) for order in _orders(texts)}
     readings, failed = _readings(texts, readers)
     if not readings:
-        raise InputError(f"{table.place(_first(texts, failed))}{_no_date(failed, date_format)}")
-    # 13/03/21 could be in 2013. That reading goes if it makes the dates longer and more ragged.
+        raise InputError(
+            f"{table.place(_first_row(texts, failed))}{_date_problem(failed, date_format)}"
+        )
+    # 13/03/21 could be in 2013. Drop that reading if its dates span longer and are less even.
     spreads = {order: _spread(each.values()) for order, each in readings.items()}
     if "ymd" in spreads and any((spreads["ymd"] > other).all() for other in spreads.values()):
         del readings["ymd"]
-    if text := _in_dispute(readings):
+    if text := _first_ambiguous(readings):
         choices = " or ".join(
             f"{each[text].day} {each[text]:%B %Y} ({argument('date_format', _format(order, text))})"
             for order, each in readings.items()
         )
         raise InputError(
-            f"{table.place(_first(texts, text))}: the date {text} is ambiguous, and no other "
-            f"settles it. Say whether it is {choices}."
+            f"{table.place(_first_row(texts, text))}: the date {text} is ambiguous, and no other "
+            f"settles it. Say whether it is {choices}.",
+            Give("date_format"),
         )
     return pd.DatetimeIndex(texts.map(next(iter(readings.values())))).as_unit("ns")
 
 
 def read_numbers(table: Table, columns: Sequence[Any], decimal: str | None) -> list[Array]:
-    """NaN is a missing value. One file has one decimal mark, so any column can show it."""
+    """Parse columns as floats, with NaN where one is missing. They share one decimal mark."""
     if decimal not in (None, *_NUMBERS):
         raise InputError(f"{argument('decimal')} is a point or a comma, not {decimal!r}.")
     written = [column for column in columns if not pd.api.types.is_numeric_dtype(column)]
     texts = pd.concat([pd.Series([], dtype=str), *written]).astype(str)
     marks = [decimal] if decimal else _NUMBERS
-    readings, failed = _readings(texts, {mark: partial(_number, mark) for mark in marks})
+    readings, failed = _readings(texts, {mark: partial(_parse_number, mark) for mark in marks})
     if not readings:
         raise InputError(
-            f"{table.place(_first(texts, failed))}: {failed!r} is not a number like the others. "
-            "Correct it, or leave the cell empty if the value is missing. "
-            f"{argument('decimal')} gives the decimal mark."
+            f"{table.place(_first_row(texts, failed))}: {failed!r} is not a number like the "
+            "others. Correct it, or leave the cell empty if the value is missing. "
+            f"{argument('decimal')} gives the decimal mark.",
+            Give("decimal"),
         )
-    text = _in_dispute(readings)
+    text = _first_ambiguous(readings)
     # Where commas separate the cells, a point is the decimal mark.
     if text and ("," in text or table.separator not in (",", None)):
         raise InputError(
-            f"{table.place(_first(texts, text))}: the number {text} is ambiguous, and no other "
+            f"{table.place(_first_row(texts, text))}: the number {text} is ambiguous, and no other "
             f"settles it. Say whether it is {readings['.'][text]:g} ({argument('decimal', '.')}) "
-            f"or {readings[','][text]:g} ({argument('decimal', ',')})."
+            f"or {readings[','][text]:g} ({argument('decimal', ',')}).",
+            Give("decimal"),
         )
     values = next(iter(readings.values()))
     return [_floats(table, column, values) for column in columns]
@@ -90,7 +95,7 @@ def _spread(dates: Iterable[Any]) -> Array:
     return np.array([strides.sum(), (strides > 1.5 * usual).sum()])
 
 
-def _no_date(text: str, date_format: str | None) -> str:
+def _date_problem(text: str, date_format: str | None) -> str:
     if text.lower() in (*_MISSING, "nat"):
         return " has no date. If it holds a total, units or a note, remove it."
     if re.fullmatch(r"\d{5}([.,]\d+)?", text):
@@ -118,7 +123,10 @@ def _floats(table: Table, column: Any, values: Mapping[str, float]) -> Array:
 def _readings(
     texts: Any, readers: Mapping[str, Callable[[str], Any]]
 ) -> tuple[dict[str, dict[str, Any]], str]:
-    """The values by each reader that takes every text, and the text that stopped the best other."""
+    """The values from each reader that accepts every text.
+
+    If none does, also return the text at which the most successful one failed.
+    """
     distinct = texts.unique()
     readings: dict[str, dict[str, Any]] = {name: {} for name in readers}
     for name, reader in readers.items():
@@ -129,7 +137,7 @@ def _readings(
     return whole, "" if whole else distinct[max(map(len, readings.values()))]
 
 
-def _in_dispute(readings: Mapping[str, Mapping[str, Any]]) -> str | None:
+def _first_ambiguous(readings: Mapping[str, Mapping[str, Any]]) -> str | None:
     first, *others = readings.values()
     for text, value in first.items():
         if not pd.isna(value) and any(other[text] != value for other in others):
@@ -137,11 +145,11 @@ def _in_dispute(readings: Mapping[str, Mapping[str, Any]]) -> str | None:
     return None
 
 
-def _first(texts: Any, text: str) -> int:
+def _first_row(texts: Any, text: str) -> int:
     return int(texts.index[texts == text].min())
 
 
-def _number(mark: str, text: str) -> float:
+def _parse_number(mark: str, text: str) -> float:
     text = text.strip().replace("\N{MINUS SIGN}", "-")
     if text.lower() in _MISSING:
         return np.nan
@@ -151,14 +159,14 @@ def _number(mark: str, text: str) -> float:
 
 
 def _orders(texts: Any) -> list[str]:
-    """Nobody writes the month first with points."""
+    """The possible orders of day, month and year. With points, the month never comes first."""
     found = [each for each in map(_THREE_NUMBERS.search, texts.unique()) if each]
     if not (marks := {each[2] for each in found if len(each[1]) < 4}):
         return ["ymd"]
     return ["dmy", "ymd"] if marks == {"."} else ["dmy", "mdy", "ymd"]
 
 
-def _date(order: str, text: str) -> Any:
+def _parse_date(order: str, text: str) -> Any:
     if found := _THREE_NUMBERS.search(text):
         parts = dict(zip("ymd" if len(found[1]) == 4 else order, found.group(1, 3, 4), strict=True))
         year = datetime.datetime.strptime(parts["y"], "%Y" if len(parts["y"]) > 2 else "%y").year
@@ -168,17 +176,17 @@ def _date(order: str, text: str) -> Any:
         return _formatted_date("%b-%y", text)
     elif not _WHOLE_DATE.search(text):
         raise ValueError(text)
-    return _on_the_wall(pd.Timestamp(re.sub(r"^(Q[1-4])[ /-]?(\d{4})$", r"\2\1", text)))
+    return _local_time(pd.Timestamp(re.sub(r"^(Q[1-4])[ /-]?(\d{4})$", r"\2\1", text)))
 
 
 def _formatted_date(date_format: str, text: str) -> Any:
     try:
-        return _on_the_wall(pd.Timestamp(datetime.datetime.strptime(text, date_format)))
+        return _local_time(pd.Timestamp(datetime.datetime.strptime(text, date_format)))
     except re.error as error:
         raise ValueError(error) from None
 
 
-def _on_the_wall(stamp: Any) -> Any:
+def _local_time(stamp: Any) -> Any:
     return stamp.tz_localize(None).as_unit("ns")
 
 

@@ -15,7 +15,14 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.verdict import open_unless_failed
-from mx2onnx.errors import InputError, MissingDependencyError, UnsupportedError, argument, plural
+from mx2onnx.errors import (
+    Give,
+    InputError,
+    MissingDependencyError,
+    UnsupportedError,
+    argument,
+    plural,
+)
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.reading import read_json
 from mx2onnx.progress import track
@@ -99,7 +106,7 @@ class Forecaster:
         import pandas as pd
 
         from mx2onnx.runtime.forecasting import table as tables
-        from mx2onnx.runtime.forecasting.series import Spelling, read_series
+        from mx2onnx.runtime.forecasting.series import TableOptions, read_series
 
         levels = _levels(quantiles)
         if not 0 < samples <= MAX_SAMPLES or batch_size < 1:
@@ -119,8 +126,8 @@ class Forecaster:
         with warnings.catch_warnings():
             # pandas has deprecated periods of business days, and the letters that GluonTS used.
             warnings.simplefilter("ignore", FutureWarning)
-            spelling = Spelling(items, freq or self._settings.freq, date_format, decimal)
-            series = read_series(table, self._recipe, spelling)
+            options = TableOptions(items, freq or self._settings.freq, date_format, decimal)
+            series = read_series(table, self._recipe, options)
             self._require_dimensions(series[0], table.name)
             session = self._session(seed)
             ids: list[Any] = []
@@ -152,7 +159,8 @@ class Forecaster:
         if bundle.manifest.settings.get("cut_at") or self._inputs[0].name.startswith("data"):
             raise InputError(
                 f"{bundle.folder} lacks the predictor's own inputs or outputs. "
-                f"Convert it again, without {argument('cut_at')} and without naming data0."
+                f"Convert it again, without {argument('cut_at', to='convert')} "
+                "and without naming data0."
             )
         if settings.forecast is None:
             # An earlier release kept only the transformation. Samples show in the graph.
@@ -181,7 +189,8 @@ class Forecaster:
             raise InputError(
                 f"the model forecasts {wanted} series together, and {source} gives "
                 f"{len(series.items)}: {series}. Give those that it was trained on; "
-                f"{argument('items')} chooses and orders them."
+                f"{argument('items')} chooses and orders them.",
+                Give("items"),
             )
 
     def _prepare(self, series: "Series") -> dict[str, Any]:
@@ -199,7 +208,8 @@ class Forecaster:
                 raise InputError(
                     f"the model takes {spec}, and the table makes {list(array.shape)} for a "
                     "series. Give the features that it was trained with, by "
-                    f"{argument('columns')}: {given}."
+                    f"{argument('columns')}: {given}.",
+                    Give("columns"),
                 )
             if not np.isfinite(array).all():
                 raise InputError(
@@ -223,9 +233,8 @@ class Forecaster:
         if settings.forecast == "quantiles":
             known = settings.quantile_levels
             if len(known) == 1 and levels != [float(known[0])]:
-                raise InputError(
-                    f"the model gives one quantile alone: {argument('quantiles', known[0])}."
-                )
+                remedy = Give("quantiles", float(known[0]))
+                raise InputError(f"the model gives one quantile alone: {remedy}.", remedy)
             return quantiles.of_quantiles(outputs[0], known, levels)
         more = (samples - 1) // outputs[0].shape[1] if self._draws else 0
         paths = np.concatenate([outputs[0], *(session.run(feeds)[0] for _ in range(more))], axis=1)
@@ -235,7 +244,7 @@ class Forecaster:
 
     @contextmanager
     def _running_gluonts(self, failure: str) -> Iterator[None]:
-        """The file decides what runs, so any error may come."""
+        """Report any error as the file's fault, since the file decides which code runs."""
         try:
             with np.errstate(all="ignore"):
                 yield
@@ -248,7 +257,7 @@ class Forecaster:
 def _require_extra() -> None:
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Using `json`-module")  # It would like a faster one.
+            warnings.filterwarnings("ignore", "Using `json`-module")  # GluonTS prefers orjson.
             for module in ("pandas", "scipy", "gluonts.model", "gluonts.transform"):
                 importlib.import_module(module)
     except ImportError as error:

@@ -8,7 +8,7 @@ from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.runtime.forecasting.table import Table
 
 _DAY = pd.Timedelta(days=1)
@@ -37,7 +37,7 @@ _UNITS: dict[tuple[str, ...], tuple[str, ...]] = {
 
 
 def parse_frequency(freq: Any) -> Any:
-    """One of pandas's offsets that a period can have."""
+    """Parse it as a pandas offset, of a kind that a `Period` accepts."""
     try:
         step = to_offset(freq)
         step = _of_period(_PERIODS[type(step)], step.n) if type(step) in _PERIODS else step
@@ -46,19 +46,21 @@ def parse_frequency(freq: Any) -> Any:
     except (AttributeError, OverflowError, TypeError, ValueError):
         pass
     raise InputError(
-        f"{argument('freq', freq)} is no step of a series. Try 15min, h, D, B, W, M, Q or Y."
+        f"{argument('freq', freq)} is no step of a series. Try 15min, h, D, B, W, M, Q or Y.",
+        Give("freq"),
     )
 
 
 def infer_frequency(table: Table, series: Array, dates: Any, calendar: tuple[str, ...]) -> Any:
-    """`dates` are sorted within each of the numbered `series`, as the table's rows are."""
+    """The step between the dates. `series` numbers each row's series, and each is sorted."""
     units = _UNITS.get(calendar, ())
     follows = (np.diff(series) == 0) & (dates[1:] > dates[:-1])
     if not follows.any():
         if units[:1] == ("Day",):
             return offsets.Day()
         raise InputError(
-            f"{table.name} has too few dates to show their step. Give {argument('freq')}."
+            f"{table.name} has too few dates to show their step. Give {argument('freq')}.",
+            Give("freq"),
         )
     unit, ticks = _ticks(dates, follows, units)
     strides = np.diff(ticks)
@@ -68,7 +70,8 @@ def infer_frequency(table: Table, series: Array, dates: Any, calendar: tuple[str
         row = int(odd.argmax()) + 1
         raise InputError(
             f"{table.place(table.cells.index[row])}: {dates[row]} is out of step with the other "
-            f"dates. Correct it, or give their step, as in {argument('freq', 'D')}."
+            f"dates. Correct it, or give their step, as in {argument('freq', 'D')}.",
+            Give("freq"),
         )
     step = _coarsest(unit, usual)
     if units and type(step).__name__ not in units:
@@ -76,13 +79,15 @@ def infer_frequency(table: Table, series: Array, dates: Any, calendar: tuple[str
             f"the dates of {table.name} go in steps of {step.freqstr}, but the model's time "
             f"features are those for steps of a {units[0].removesuffix('End').lower()}. Give it "
             "series like those that it was trained on, or state their step with "
-            f"{argument('freq')}."
+            f"{argument('freq')}.",
+            Give("freq"),
         )
     if calendar and isinstance(step, offsets.Week) and dates[0].dayofweek not in (0, 6):
         raise InputError(
             f"the dates of {table.name} are {dates[0]:%A}s, and the model's time features depend "
             f"on the day on which a week ends. Give the {argument('freq')} that it was trained "
-            f"with: W or W-{dates[0].day_name()[:3].upper()}."
+            f"with: W or W-{dates[0].day_name()[:3].upper()}.",
+            Give("freq"),
         )
     return step
 
@@ -114,7 +119,7 @@ def _of_period(kind: Any, count: int) -> Any:
 
 
 def dates_after(dates: Any, step: Any, counts: Array) -> Any:
-    """So many steps after the last date, on the day of the week or month that the series uses."""
+    """The dates `counts` steps after the last, on the series' own day of the week or month."""
     last = dates.max()
     if months := _MONTHS.get(type(step), 0) * step.n:
         day = 31 if dates.is_month_end.all() else dates.day.max()

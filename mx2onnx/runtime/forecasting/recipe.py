@@ -22,7 +22,7 @@ class ForecastSettings(BaseModel):
 
 @dataclass
 class Feature:
-    """A field that the dataset had to bring."""
+    """A field that the training data had besides the target."""
 
     name: str
     span: Span = "static"
@@ -36,7 +36,7 @@ class Recipe:
     multivariate: bool
     features: list[Feature]
     calendar: tuple[str, ...]  # The names of the time features.
-    kinds: frozenset[str]  # Of the steps.
+    kinds: frozenset[str]  # The class names of the transformation's steps.
 
 
 def steps(transform: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:

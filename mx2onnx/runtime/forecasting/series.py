@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, argument, first_few, listing, plural, warn
+from mx2onnx.errors import Give, InputError, argument, first_few, listing, plural, warn
 from mx2onnx.runtime.forecasting.cells import read_dates, read_numbers
 from mx2onnx.runtime.forecasting.frequency import dates_after, infer_frequency, parse_frequency
 from mx2onnx.runtime.forecasting.recipe import Feature, Recipe
-from mx2onnx.runtime.forecasting.table import ITEM, TARGET, TIME, Table
+from mx2onnx.runtime.forecasting.table import ITEM, TARGET, TIME, Table, columns_argument
 
 MAX_MISSING = 10_000_000  # Steps in the gaps of one table.
 _NEEDS = {
@@ -25,7 +25,7 @@ _NEEDS = {
 
 
 @dataclass(frozen=True)
-class Spelling:
+class TableOptions:
     """What the user says of a table, where its cells do not show it."""
 
     items: Sequence[Any] | None = None
@@ -40,7 +40,7 @@ class Series:
 
     items: list[Any]
     entry: dict[str, Any]
-    dates: Any  # Of its rows.
+    dates: Any  # Those of its rows in the table.
 
     def __str__(self) -> str:
         return first_few(list(map(str, self.items)))
@@ -54,10 +54,10 @@ class Series:
 
 @dataclass(frozen=True)
 class _Rows:
-    """Some rows of the table, read."""
+    """Rows of the table, with their dates and numbers parsed."""
 
     table: Table
-    numbers: Array  # Of the lines.
+    numbers: Array  # The line number of each row.
     item: Array  # The place of each row's item in the order.
     dates: Any
     values: dict[str, Array]  # By field, [columns, rows].
@@ -70,22 +70,22 @@ class _Rows:
         return self.table.place(self.numbers[row])
 
 
-def read_series(table: Table, recipe: Recipe, spelling: Spelling) -> list[Series]:
+def read_series(table: Table, recipe: Recipe, options: TableOptions) -> list[Series]:
     columns = {TARGET: [table.column(TARGET)]} | _feature_columns(table, recipe.features)
     times = table.column(TIME)
     if table.cells.empty:
         raise InputError(f"{table.name} has no rows.")
-    dates = read_dates(table, times, spelling.date_format)
+    dates = read_dates(table, times, options.date_format)
     ids = _ids(table, times)
-    items = _in_order(table, ids, dates, spelling.items, recipe.multivariate)
+    items = _ordered_items(table, ids, dates, options.items, recipe.multivariate)
     flat = [column for each in columns.values() for column in each]
-    numbers = iter(read_numbers(table, flat, spelling.decimal))
+    numbers = iter(read_numbers(table, flat, options.decimal))
     values = {name: np.stack([next(numbers) for _ in each]) for name, each in columns.items()}
     rows = _Rows(table, times.index.to_numpy(), pd.Index(items).get_indexer(ids), dates, values)
     order = np.lexsort((dates.asi8, rows.item))
     rows = rows[order[rows.item[order] >= 0]]
 
-    if freq := spelling.freq or getattr(times.dtype, "freq", None):
+    if freq := options.freq or getattr(times.dtype, "freq", None):
         step = parse_frequency(freq)
     else:
         in_order = replace(table, cells=table.cells.loc[rows.numbers])
@@ -95,7 +95,7 @@ def read_series(table: Table, recipe: Recipe, spelling: Spelling) -> list[Series
     else:
         ends = np.searchsorted(rows.item, np.arange(len(items) + 1))
         groups = [([item], rows[ends[n] : ends[n + 1]]) for n, item in enumerate(items)]
-    places = [_places(group, step) for _, group in groups]
+    places = [_step_numbers(group, step) for _, group in groups]
     missing = sum(
         (int(each.max()) + 1) * len(names) - len(each)
         for (names, _), each in zip(groups, places, strict=True)
@@ -116,7 +116,8 @@ def _feature_columns(table: Table, features: list[Feature]) -> dict[str, list[An
     roles = [ITEM, TIME, TARGET, *columns]
     if unknown := [role for role in table.roles if role not in roles]:
         raise InputError(
-            f"the model has no {unknown[0]}. {argument('columns')} can name {', '.join(roles)}."
+            f"the model has no {unknown[0]}. {argument('columns')} can name {', '.join(roles)}.",
+            Give("columns"),
         )
     if lacking := [feature for feature in features if not columns[feature.name]]:
         name = lacking[0].name
@@ -124,13 +125,14 @@ def _feature_columns(table: Table, features: list[Feature]) -> dict[str, list[An
             f"the model needs features that {table.name} lacks"
             + listing(f"{each.name}: {_NEEDS[each.span]}" for each in lacking)
             + f"Add a column of that name, or several such as {name}_0 and {name}_1, or name "
-            f"yours in the order of training, as in {argument('columns', '{name}=A,B')}."
+            f"yours in the order of training, as in {columns_argument(name, 'A', 'B')}.",
+            Give("columns"),
         )
     return columns
 
 
 def _ids(table: Table, times: Any) -> Any:
-    """A table without ids is one series."""
+    """The id of each row. A table without a column of ids is one series."""
     if not table.columns(ITEM):
         return pd.Series(table.column(TARGET).name, times.index)
     ids = table.column(ITEM).astype(object)
@@ -139,10 +141,10 @@ def _ids(table: Table, times: Any) -> Any:
     return ids
 
 
-def _in_order(
+def _ordered_items(
     table: Table, ids: Any, dates: Any, chosen: Sequence[Any] | None, matters: bool
 ) -> list[Any]:
-    """As they appear, if the rows are in the order of time. Else by name, as GluonTS has them."""
+    """Order the items as they appear if the rows go by time, or else by name, as in GluonTS."""
     appearing = ids.unique().tolist()
     if chosen is not None:
         known = {str(item): item for item in appearing}
@@ -150,7 +152,8 @@ def _in_order(
         if not names or len(set(names)) < len(names) or not set(names) <= known.keys():
             raise InputError(
                 f"{argument('items')} must name series of {table.name}, each once. "
-                f"It has {first_few(list(known), 12)}."
+                f"It has {first_few(list(known), 12)}.",
+                Give("items"),
             )
         return [known[name] for name in names]
     _refuse_misspelt_ids(table, ids, dates)
@@ -176,11 +179,12 @@ def _refuse_misspelt_ids(table: Table, ids: Any, dates: Any) -> None:
             raise InputError(
                 f"{table.place(ids.index[ids == item][0])} has the id {item!a}, and "
                 f"{table.place(ids.index[ids == other][0])} has {other!a}. Spell them alike, or if "
-                f"they are two series, list all with {argument('items')}."
+                f"they are two series, list all with {argument('items')}.",
+                Give("items"),
             )
 
 
-def _places(rows: _Rows, step: Any) -> Array:
+def _step_numbers(rows: _Rows, step: Any) -> Array:
     """How many steps after the first date each row is."""
     ordinals = rows.dates.to_period(step).asi8
     places, rest = np.divmod(ordinals - ordinals.min(), step.n)
@@ -188,7 +192,8 @@ def _places(rows: _Rows, step: Any) -> Array:
         row = np.flatnonzero(rest)[0]
         raise InputError(
             f"{rows.place(row)}: {rows.dates[row]} is not a whole number of steps of "
-            f"{step.freqstr} after {rows.dates.min()}. Correct it, or give {argument('freq')}."
+            f"{step.freqstr} after {rows.dates.min()}. Correct it, or give {argument('freq')}.",
+            Give("freq"),
         )
     if (again := (np.diff(places) == 0) & (np.diff(rows.item) == 0)).any():
         row = again.argmax()
@@ -196,7 +201,8 @@ def _places(rows: _Rows, step: Any) -> Array:
             f"{rows.place(row + 1)} repeats the step of {rows.dates[row]}, which "
             f"{rows.place(row)} has. Keep one row for each series and step of {step.freqstr}. If "
             "they are of two series, name their column, as in "
-            f"{argument('columns', 'item_id=NAME')}."
+            f"{columns_argument(ITEM, 'NAME')}.",
+            Give("columns"),
         )
     return np.asarray(places)
 
@@ -226,7 +232,7 @@ def _feature(feature: Feature, series: Series, rows: _Rows, places: Array, lengt
     values: Array = np.full((len(given), max(length, places.max() + 1)), np.nan)
     for filled, column in zip(values, given, strict=True):
         stated = ~np.isnan(column)
-        filled[places[stated][::-1]] = column[stated][::-1]  # The first row stands.
+        filled[places[stated][::-1]] = column[stated][::-1]  # The first row wins.
         if (differs := stated & (filled[places] != column)).any():
             raise InputError(
                 f"{rows.place(differs.argmax())}: {feature.name} differs from another row's. "

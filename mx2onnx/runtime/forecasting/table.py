@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from mx2onnx.errors import InputError, argument, first_few, plural
+from mx2onnx.errors import Give, InputError, argument, first_few, plural, running_command
 from mx2onnx.text.lines import read_lines
 
 ITEM, TIME, TARGET = "item_id", "timestamp", "target"
@@ -30,7 +30,7 @@ class Table:
         return f"{'line' if self.separator else 'row'} {number} of {self.name}"
 
     def columns(self, role: str) -> list[Any]:
-        """Those named for it, or the one of its name, or `role_0`, `role_1` and so on."""
+        """The columns that the user named for a role, or else `role`, or `role_0`, `role_1`..."""
         keys = [_key(name) for name in self.cells.columns]
         numbered = [key for key in keys if re.fullmatch(rf"{re.escape(_key(role))}_\d+", key)]
         usual = [role] if _key(role) in keys else sorted(numbered, key=lambda key: (len(key), key))
@@ -85,7 +85,7 @@ def read_table(path: Path, roles: Mapping[str, Sequence[str]], encoding: str | N
 def _find_header(
     path: Path, top: list[str], roles: Mapping[str, Sequence[str]]
 ) -> tuple[int, str, list[str]]:
-    """Its line, its separator and its names. A title may stand above it."""
+    """Return the header's line number, separator and names. A title may stand above it."""
     wanted = {role: roles.get(role, [role])[0] for role in (TIME, TARGET)}
     readings = [
         (
@@ -115,8 +115,15 @@ def _find_header(
 def _no_column(table: str, role: str, names: list[str], wanted: str | None = None) -> InputError:
     return InputError(
         f"{table} has no column {wanted or role} among {first_few(names, 12)}. "
-        f"Say which one it is, as in {argument('columns', '{role}=NAME')}."
+        f"Say which one it is, as in {columns_argument(role, 'NAME')}.",
+        Give("columns"),
     )
+
+
+def columns_argument(role: str, *names: str) -> str:
+    """How to name the columns of a role. The flag takes text, and Python a mapping."""
+    value = f"{role}={','.join(names)}" if running_command() else {role: list(names)}
+    return argument("columns", value)
 
 
 def _key(name: object) -> str:
@@ -124,7 +131,7 @@ def _key(name: object) -> str:
 
 
 def csv_lines(forecast: Any) -> Iterator[str]:
-    """A spreadsheet would run an id that looks like a formula, so that gets an apostrophe."""
+    """The forecast as CSV. An id that a spreadsheet would run as a formula gets an apostrophe."""
     ids = [f"'{item}" if _FORMULA.match(item) else item for item in forecast[ITEM]]
     text = forecast.assign(**{ITEM: ids}).to_csv(index=False, lineterminator="\n")
     yield from text.removesuffix("\n").split("\n")

@@ -43,7 +43,7 @@ class Transformation:
         self._steps = [(short_name(step), _decode(step)) for step in flattened(document)]
 
     def __call__(self, entry: Entry) -> Entry:
-        """One series as the network's inputs, among other fields."""
+        """Transform one series. The result has the network's inputs among its fields."""
         for kind, step in self._steps:
             if kind == "ForkingSequenceSplitter":
                 _require_future(step, entry)
@@ -51,7 +51,7 @@ class Transformation:
         return entry
 
     def finish(self, rows: list[Entry], samples: Array) -> Array:
-        """The output transformation. No file states it, but it undoes this step."""
+        """Undo `CDFtoGaussianTransform` on the samples. GluonTS does, though no file states it."""
         if any(kind == "CDFtoGaussianTransform" for kind, _ in self._steps):
             fields = ("past_target_sorted", "slopes", "intercepts")
             batch = {name: np.stack([row[name] for row in rows], dtype="f4") for name in fields}
@@ -104,7 +104,7 @@ def _find(path: str) -> Any:
 
 @cache
 def _model_file(model: str) -> Any:
-    """It needs no MXNet, but importing its package would."""
+    """Load a model's `_transform.py` by itself, since importing its package needs MXNet."""
     path = Path(gluonts.__file__).parent / "mx" / "model" / model / "_transform.py"
     spec = importlib.util.spec_from_file_location(f"{__name__}.{model}", path)
     assert spec and spec.loader
@@ -114,7 +114,7 @@ def _model_file(model: str) -> Any:
 
 
 def _fourier(freq: str) -> Callable[[Any], Array]:
-    """DeepVAR's: a field of the calendar as a point on a circle."""
+    """DeepVAR's time feature: a field of the calendar as a point on a circle."""
     if freq not in _CALENDAR_FIELDS.split():
         raise ValueError(f"{freq} is no field of a calendar")
 
@@ -129,7 +129,7 @@ def _fourier(freq: str) -> Callable[[Any], Array]:
 def _quantizer(
     bin_edges: list[float], past_target: str, future_target: str, scale: str = "scale"
 ) -> Any:
-    """WaveNet's: the past over its mean size, as the numbers of bins."""
+    """WaveNet's step: divide the past by its mean magnitude, and replace it with bin numbers."""
 
     def quantize(entry: Entry) -> Entry:
         size = np.abs(entry[past_target]).mean() or 1.0

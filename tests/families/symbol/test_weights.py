@@ -1,5 +1,8 @@
 """Which weights a checkpoint gets, and what happens when they are not its own."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -97,11 +100,13 @@ def test_weights_in_an_npz_as_mxnet_2_saves_them(tmp_path, weights):
             mx2onnx.convert(model, tmp_path / name, params=tmp_path / f"{name}.npz")
 
 
-def test_the_advice_for_bfloat16_works(mx, tmp_path, weights, monkeypatch):
+def test_the_advice_for_bfloat16_runs_as_it_is_printed(mx, cli, tmp_path, weights, monkeypatch):
     monkeypatch.chdir(tmp_path)
     narrow = {k: mx.nd.amp_cast(v, np.dtype([("bfloat16", "u2")])) for k, v in weights.items()}
     model = save(tmp_path, small_cnn(), narrow)
-    with pytest.raises(InputError, match="holds bfloat16 weights") as refused:
-        mx2onnx.convert(model)
-    exec("\n".join(line.strip() for line in str(refused.value).splitlines()[1:-1]), {"mx": mx})
+    first, *snippet, last = cli("convert", model).err.splitlines()
+    assert "holds bfloat16 weights" in first
+    assert last == "Then name that file with --params."
+    # In a new process, since this one has already made numpy fit for MXNet.
+    subprocess.run([sys.executable, "-c", "\n".join(snippet)], check=True)
     verified(model, "out", params="wide.params")

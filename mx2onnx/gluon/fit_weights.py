@@ -1,10 +1,10 @@
-"""Holding a file's weights against a block that was built without them, and loading them."""
+"""Checking that a file's weights fit a block that was built without them, and loading them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, listing
+from mx2onnx.errors import Give, InputError, listing
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.symbols import to_ndarray
 from mx2onnx.source.input_specs import show_dims
@@ -12,7 +12,7 @@ from mx2onnx.source.matching import Shape, fits, match_weights
 
 
 def parameters_of(block: Any, stored: Mapping[str, Array]) -> dict[str, Any]:
-    """By their names in the file: attribute paths, or whole names with or without the prefix."""
+    """The block's parameters, named as in the file: by attribute path, or by Gluon's name."""
     by_path, by_name = block._collect_params_with_prefix(), dict(block.collect_params().items())
     if any("." in name for name in stored) or not by_path.keys().isdisjoint(stored):
         return by_path if by_name.keys().isdisjoint(stored) else by_name
@@ -21,7 +21,7 @@ def parameters_of(block: Any, stored: Mapping[str, Array]) -> dict[str, Any]:
 
 
 def shape_of(parameter: Any) -> Shape:
-    """Gluon leaves sizes open until the first call."""
+    """The shape, with None for each size that Gluon leaves open until the first call."""
     shape = parameter.shape
     return None if shape is None else [size if size > 0 else None for size in shape]
 
@@ -46,14 +46,16 @@ def weight_problems(block: Any, stored: Mapping[str, Array]) -> list[str]:
     ]
 
 
-def misfit(origin: str, model: str, problems: list[str], advice: str) -> InputError:
+def wrong_weights(
+    origin: str, model: str, problems: list[str], advice: str, remedy: Give
+) -> InputError:
     return InputError(
-        f"{origin} does not hold the weights of {model}{listing(problems, 12)}{advice}"
+        f"{origin} does not hold the weights of {model}{listing(problems, 12)}{advice}", remedy
     )
 
 
-def load_fitting(block: Any, stored: Mapping[str, Array]) -> None:
-    """Weights take the block's types, so those from training in float16 become float32."""
+def load_checked_weights(block: Any, stored: Mapping[str, Array]) -> None:
+    """Load the weights in the block's types, so those trained in float16 become float32."""
     mx = load_mxnet()
     for name, parameter in parameters_of(block, stored).items():
         if name in stored:
