@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mx2onnx.arrays import Array
-from mx2onnx.translation.rules import SearchOptions
+from mx2onnx.translation.rules import CompleteOptions
 from mx2onnx.translation.search import Decoding, Distributions, Engine
 from mx2onnx.translation.shortlist import Shortlist
 
@@ -26,7 +26,7 @@ class Constraints:
         indices: Sequence[int],
         tokens: Array,
         lengths: Array,
-        options: SearchOptions,
+        options: CompleteOptions,
         candidates: int,
     ) -> Decoding:
         """Start a batch of the sources with these indices."""

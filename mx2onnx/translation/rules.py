@@ -1,50 +1,39 @@
 """What a caller asks of a search, and the rules in which one toolkit's differs from another's."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 
 MAX_BEAM = 1024
 _NEARLY_ZERO = 1e-30
 
 
-# A default reads as GluonNLP's number, and still tells that the caller left it to the model.
-class _UsualInt(int): ...
-
-
-class _UsualFloat(float): ...
-
-
-_BEAM, _ALPHA, _MAX_LENGTH = _UsualInt(4), _UsualFloat(0.6), _UsualInt(200)
-
-
 @dataclass(frozen=True)
 class SearchOptions:
-    """How to search. What is not given is the model's own; the defaults shown are GluonNLP's."""
+    """How to search. None means the default of the toolkit that trained the model."""
 
-    beam: int = _BEAM
-    alpha: float = _ALPHA  # The exponent of the length penalty.
+    beam: int | None = None
+    alpha: float | None = None  # The exponent of the length penalty.
     min_length: int = 0
-    max_length: int = _MAX_LENGTH
+    max_length: int | None = None
     n_best: int = 1  # How many hypotheses of the last beam to return.
     no_repeat_ngram: int = 0  # No run of so many tokens comes twice. 0 allows any.
     no_unk: bool = False  # Never choose the unknown token.
 
     def __post_init__(self) -> None:
         for name, least in {"beam": 1, "max_length": 1, "n_best": 1, "no_repeat_ngram": 0}.items():
-            if (value := getattr(self, name)) < least:
+            if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"{argument(name)} must be at least {least}, not {value}.")
-        if self.beam > MAX_BEAM:
+        if self.beam is not None and self.beam > MAX_BEAM:
             raise InputError(
                 f"{argument('beam', self.beam)} is over the limit of {MAX_BEAM:,}. 4 is usual."
             )
-        if not 0 <= self.min_length <= self.max_length:
+        if not 0 <= self.min_length <= (self.max_length or math.inf):
             raise InputError(f"min_length must be from 0 to max_length, not {self.min_length}.")
-        if not abs(self.alpha) <= 10:
+        if self.alpha is not None and not abs(self.alpha) <= 10:
             raise InputError(
                 f"{argument('alpha')} must be from -10 to 10, not {self.alpha}. 0.6 is usual."
             )
@@ -57,11 +46,20 @@ class SearchOptions:
     @property
     def candidates(self) -> int:
         """How many tokens of one beam can matter: EOS may be one of them, and be forbidden."""
-        return self.beam + (self.min_length > 0)
+        return (self.beam or SearchRules.beam) + (self.min_length > 0)
 
     def penalty(self, length: int) -> float:
         """GluonNLP's length penalty."""
-        return SearchRules().penalty(length, self.alpha)
+        rules = SearchRules()
+        return rules.penalty(length, rules.alpha if self.alpha is None else self.alpha)
+
+
+@dataclass(frozen=True)
+class CompleteOptions(SearchOptions):
+    """Options with the model's defaults filled in. Its length limit depends on each source."""
+
+    beam: int
+    alpha: float
 
 
 class Hypothesis(NamedTuple):
@@ -75,7 +73,7 @@ class StepLimit(NamedTuple):
     """`ceil(ratio * length) + extra` steps, for a source's length rounded up to its bucket."""
 
     ratio: float = 0.0
-    extra: int = int(_MAX_LENGTH)
+    extra: int = 200
     bucket: int = 1
     last_bucket: float = math.inf
 
@@ -88,8 +86,8 @@ class StepLimit(NamedTuple):
 class SearchRules:
     """A toolkit's search, as data. The defaults are GluonNLP's."""
 
-    beam: int = int(_BEAM)
-    alpha: float = float(_ALPHA)
+    beam: int = 4
+    alpha: float = 0.6
     offset: float = 5  # The length penalty is ((offset + length) / (offset + 1)) ** alpha.
     limit: StepLimit = StepLimit()  # noqa: RUF009
     penalises_live: bool = True  # Otherwise a hypothesis is ranked by its plain sum until it ends.
@@ -98,23 +96,24 @@ class SearchRules:
     other_end: int | None = None  # A token that ends a hypothesis as EOS does.
     rescales_parts: bool = False  # Whether the parts of a long line are penalised as one.
 
-    def complete(self, options: SearchOptions) -> SearchOptions:
+    def complete(self, options: SearchOptions) -> CompleteOptions:
         """With this toolkit's beam and alpha where the caller gave none."""
-        beam = self.beam if isinstance(options.beam, _UsualInt) else options.beam
-        alpha = self.alpha if isinstance(options.alpha, _UsualFloat) else options.alpha
+        beam = self.beam if options.beam is None else options.beam
+        alpha = self.alpha if options.alpha is None else options.alpha
         if options.n_best > beam:
             raise InputError(
                 f"{argument('n_best', options.n_best)} is more than the beam of {beam} holds. "
-                f"Ask for fewer, or add {argument('beam', options.n_best)}."
+                f"Ask for fewer, or add {argument('beam', options.n_best)}.",
+                Give("beam", options.n_best),
             )
-        return dataclasses.replace(options, beam=beam, alpha=alpha)
+        return CompleteOptions(**vars(options) | {"beam": beam, "alpha": alpha})
 
     def candidates(self, options: SearchOptions) -> int:
         return options.candidates + (options.min_length > 0 and self.other_end is not None)
 
     def steps(self, options: SearchOptions, source_length: int) -> int:
         """The most steps for a source. A forced EOS takes one that is no token of the result."""
-        if isinstance(options.max_length, _UsualInt):
+        if options.max_length is None:
             return max(self.limit.steps(source_length), options.min_length + self.forces_eos)
         return options.max_length + self.forces_eos
 
@@ -125,11 +124,10 @@ class SearchRules:
         """That of a hypothesis which ends at this step."""
         return self.penalty(steps - (not self.counts_eos), alpha)
 
-    def joined_score(self, parts: Sequence[Hypothesis], options: SearchOptions) -> float:
+    def joined_score(self, parts: Sequence[Hypothesis], alpha: float) -> float:
         """That of a line which was translated in these parts."""
         if not self.rescales_parts or len(parts) < 2:
             return sum((part.score for part in parts), 0.0)
-        alpha = self.complete(options).alpha
         # Here EOS counts, even where the search itself did not count it.
         eos = [self.forces_eos or not part.truncated for part in parts]
         sums = (

@@ -8,9 +8,8 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
-from mx2onnx.translation.rules import Hypothesis as Hypothesis
+from mx2onnx.translation.rules import CompleteOptions, Hypothesis, SearchRules
 from mx2onnx.translation.rules import SearchOptions as SearchOptions
-from mx2onnx.translation.rules import SearchRules
 
 
 class Distributions(NamedTuple):
@@ -60,13 +59,13 @@ class Engine(Protocol):
 def beam_search(
     decoding: Decoding,
     source_lengths: Sequence[int],
-    options: SearchOptions,
+    options: CompleteOptions,
     rules: SearchRules,
     *,
     bos: int,
     eos: int,
 ) -> Sequence[Hypothesis]:
-    """The best hypothesis for each sentence, with its runners-up. `options` are complete.
+    """The best hypothesis for each sentence, with its runners-up.
 
     A finished hypothesis keeps its place in the beam and competes on with its final score.
     """

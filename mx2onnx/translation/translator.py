@@ -24,7 +24,7 @@ from mx2onnx.translation.batches import Batch, in_batches, search_all
 from mx2onnx.translation.constraints import Constraints
 from mx2onnx.translation.engines import open_layouts, work_of
 from mx2onnx.translation.model import TRANSLATOR, Source, TranslationModel
-from mx2onnx.translation.rules import Hypothesis, SearchOptions
+from mx2onnx.translation.rules import CompleteOptions, Hypothesis, SearchOptions
 from mx2onnx.translation.scoring import MAX_TARGET, Score, forced_log_probs
 from mx2onnx.translation.search import Engine
 from mx2onnx.translation.shortlist import read_shortlist
@@ -199,6 +199,7 @@ class Translator:
             no_repeat_ngram=no_repeat_ngram,
             no_unk=no_unk,
         )
+        options = self._model.rules.complete(options)
         checked, starts = [], []
         for number, (ids, prefix) in enumerate(_with_prefixes(sources, prefixes, ()), 1):
             checked.append(self._checked(number, ids))
@@ -230,7 +231,7 @@ class Translator:
     ) -> Iterator[Score]:
         """As `score`, reading only 1,024 lines ahead."""
         model, vocab = self._model, self._target.vocab
-        alpha = model.rules.complete(SearchOptions.given(alpha=alpha)).alpha
+        alpha = model.rules.complete(SearchOptions(alpha=alpha)).alpha
         unknown = UnknownTokens("the sources"), UnknownTokens("the targets")
         numbered = enumerate(in_pairs(sources=sources, targets=targets), 1)
         pairs = (self._pair(number, lines, unknown) for number, lines in numbered)
@@ -273,7 +274,7 @@ class Translator:
     def _stream(
         self,
         chunks: Iterable[list[tuple[int, tuple[str, ...]]]],
-        options: SearchOptions,
+        options: CompleteOptions,
         batch_size: int | None,
         split: bool,
     ) -> Iterator[Translation]:
@@ -303,7 +304,7 @@ class Translator:
         number: int,
         line: str,
         prefix: str,
-        options: SearchOptions,
+        options: CompleteOptions,
         split: bool,
         unknown: Sequence[UnknownTokens],
     ) -> list[_Sentence]:
@@ -320,7 +321,7 @@ class Translator:
         return sentences
 
     def _prefix(
-        self, label: str, ids: Sequence[int], parts: Sequence[Source], options: SearchOptions
+        self, label: str, ids: Sequence[int], parts: Sequence[Source], options: CompleteOptions
     ) -> list[int]:
         """Checked. It starts the translation of the first part."""
         vocab, rules = self._target.vocab, self._model.rules
@@ -382,11 +383,11 @@ class Translator:
         self,
         sources: Sequence[Source],
         prefixes: Sequence[Sequence[int]],
-        options: SearchOptions,
+        options: CompleteOptions,
         batch_size: int | None,
     ) -> list[Hypothesis]:
         rules, vocab = self._model.rules, self._target.vocab
-        engine, plan = self._layout(work_of(len(sources), rules.complete(options).beam), batch_size)
+        engine, plan = self._layout(work_of(len(sources), options.beam), batch_size)
         bos, eos = map(vocab.required_id, ("bos", "eos"))
         constraints = Constraints(prefixes, vocab.special_id("unknown"), self._shortlist)
         return search_all(
@@ -394,7 +395,7 @@ class Translator:
         )
 
     def _result(
-        self, label: str, sentences: Sequence[Sequence[Hypothesis]], options: SearchOptions
+        self, label: str, sentences: Sequence[Sequence[Hypothesis]], options: CompleteOptions
     ) -> Translation:
         """The second best of a line joins the second best of all its parts, and so on."""
 
@@ -404,7 +405,7 @@ class Translator:
             return Translation(
                 join_sentences(map(self._target.text, ids)),
                 list(itertools.chain(*ids)),
-                sum(self._model.rules.joined_score(parts, options) for parts in chosen),
+                sum(self._model.rules.joined_score(parts, options.alpha) for parts in chosen),
                 any(part.truncated for parts in chosen for part in parts),
                 others,
             )

@@ -79,9 +79,21 @@ def test_options_that_are_not_given_are_the_models(plain):
     own = translator.translate(lines)
     assert own == translator.translate(lines, 5, alpha=1.0) == list(translator.stream(lines))
     unset = pickle.loads(pickle.dumps(mx2onnx.SearchOptions()))
-    assert (unset.beam, unset.alpha, unset.max_length) == (4, 0.6, 200)
+    assert (unset.beam, unset.alpha, unset.max_length) == (None, None, None)
     assert own == list(translator.stream(lines, unset)) != translator.translate(lines, alpha=0.6)
     assert [len(r.ids) for r in translator.translate(lines, min_length=30)] == [30, 30]
+
+
+def test_equal_options_search_alike(plain):
+    translator, lines = mx2onnx.Translator(plain), ["a b c", "c c a b a"]
+    unset, gluonnlps = mx2onnx.SearchOptions(), mx2onnx.SearchOptions(4, 0.6, max_length=200)
+    assert list(translator.stream(lines, unset)) != list(translator.stream(lines, gluonnlps))
+    assert unset != gluonnlps
+    for options in (unset, gluonnlps):
+        copy = mx2onnx.SearchOptions(**json.loads(json.dumps(vars(options))))
+        assert copy == options
+        assert list(translator.stream(lines, copy)) == list(translator.stream(lines, options))
+    assert (unset.candidates, unset.penalty(7)) == (gluonnlps.candidates, gluonnlps.penalty(7))
 
 
 @pytest.mark.parametrize(
