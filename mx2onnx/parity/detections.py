@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.parity.compare import errors
 from mx2onnx.parity.tolerance import Tolerance, kept
+from mx2onnx.runtime.closeness import element_errors
 
 _LEAST_COLUMNS = 5  # A score and a box.
 _WIDEST = 32  # A wider output, such as masks, follows the order that the others give.
@@ -46,13 +46,13 @@ def in_order_of(
 
 def _matching(got: Array, want: Array, allowed: Array) -> Array:
     order = np.arange(len(want))
-    agrees = errors(got, want) <= allowed
+    agrees = element_errors(got, want) <= allowed
     if not (agrees.all(0) & (want != np.round(want)).any(0)).any():
         return order
     free = moved = np.flatnonzero(~agrees.all(1))
     unmatched = []
     for row in moved:
-        fits = (errors(got[free], want[row]) <= allowed[row]).all(1)
+        fits = (element_errors(got[free], want[row]) <= allowed[row]).all(1)
         if fits.any():
             order[row], free = free[fits.argmax()], np.delete(free, fits.argmax())
         else:

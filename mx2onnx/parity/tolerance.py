@@ -7,15 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.parity.compare import (
-    RELATIVE_TOLERANCE,
-    Difference,
-    allowances,
-    compare,
-    errors,
-    mask_fills,
-    shares,
-)
+from mx2onnx.parity.compare import RELATIVE_TOLERANCE, Difference, compare, shares
+from mx2onnx.runtime.closeness import allowed_errors, element_errors, mask_fills
 
 # What MXNet's own exporter allows the transformer's logits. No float32 output gets more.
 MAX_FLOAT32_ATOL = 1.5e-3
@@ -46,16 +39,16 @@ class Tolerance:
         return compare(got, want, *self._limits(want))
 
     def allowances(self, want: Array) -> Array:
-        return allowances(want, *self._limits(want))
+        return allowed_errors(want, *self._limits(want))
 
     def shares(self, got: Array, want: Array) -> Array:
         """How much of its tolerance each element uses. The shapes must be the same."""
         got, want = kept(got, want)
-        return shares(errors(got, want), self.allowances(want))
+        return shares(element_errors(got, want), self.allowances(want))
 
-    def _limits(self, want: Array) -> tuple[float | None, float, float]:
+    def _limits(self, want: Array) -> tuple[float, float, float]:
         if want.dtype.kind != "f":
-            return None, np.inf, 0.0
+            return 0.0, np.inf, 0.0
         own = RELATIVE_TOLERANCE[want.dtype.name]
         usual = max(own, RELATIVE_TOLERANCE.get(self.precision or "", 0))
         if self.rtol is not None:  # A stricter policy is about outputs.

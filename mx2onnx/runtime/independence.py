@@ -11,13 +11,14 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Piece, RowAxes, TensorSpec
 from mx2onnx.errors import InputError
+from mx2onnx.runtime.closeness import allowed_errors, element_errors
 
 Run: TypeAlias = Callable[[Mapping[str, Array]], list[Array]]
 # Inputs with several rows along these axes, or with exactly this many. None if there are none.
 Sampler: TypeAlias = Callable[[Mapping[str, int], int | None], dict[str, Array] | None]
 Trial: TypeAlias = tuple[Array, list[Array]]  # Some of the rows, and the outputs for those alone.
 
-_TOLERANCE = 1e-4  # Of an element's size plus the output's mean size.
+_RTOL = 1e-4
 _NUMBERS, _FEWEST_ROWS, _MOST_ROWS = 2**18, 3, 131
 
 
@@ -121,8 +122,5 @@ def _axes_of_size(array: Array, size: int) -> list[int]:
 def _agree(got: Array, want: Array) -> bool:
     if got.shape != want.shape or want.dtype.kind != "f":
         return np.array_equal(got, want)
-    tolerance = max(_TOLERANCE, 4 * float(np.finfo(want.dtype).eps))
-    finite = abs(want[np.isfinite(want)])
-    usual = float(finite.mean(dtype=np.float64)) if finite.size else 0
-    with np.errstate(all="ignore"):
-        return np.allclose(got, want, tolerance, tolerance * usual, equal_nan=True)
+    rtol = max(_RTOL, 4 * float(np.finfo(want.dtype).eps))
+    return bool((element_errors(got, want) <= allowed_errors(want, rtol)).all())

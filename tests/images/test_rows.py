@@ -5,8 +5,9 @@ import pytest
 
 import mx2onnx
 from mx2onnx import InputError, Session
-from mx2onnx.bundle import Bundle, RowAxes
+from mx2onnx.bundle import Bundle, Piece, RowAxes, TensorSpec
 from mx2onnx.runtime import data as reading
+from mx2onnx.runtime.independence import find_row_axes
 
 RNG = np.random.default_rng(0)
 
@@ -86,6 +87,22 @@ def test_rows_that_affect_each_other_run_whole(mx, cli, saved, aged, tmp_path, n
     arrays = {"data": RNG.normal(size=(20, 3))}
     (got,), (want,) = run(cli, bundle, arrays, "--batch-size", 3), Session(bundle).run(arrays)
     np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_a_masks_fill_does_not_hide_that_rows_affect_each_other():
+    def run(feeds):
+        x = feeds["data"]
+        return [np.stack([x - x.mean(), 1e3 * x, np.full_like(x, -1e7)], axis=1)]
+
+    def sample(axes, size):
+        return {"data": np.float32([1, 2, 4])}
+
+    piece = Piece(
+        file="none",
+        inputs=[TensorSpec(name="data", dtype="float32", shape=["batch"])],
+        outputs=[TensorSpec(name="scores", dtype="float32", shape=["batch", 3])],
+    )
+    assert find_row_axes(piece, run, sample) == RowAxes()
 
 
 def test_a_fixed_batch_is_padded_only_if_its_rows_are_independent(mx, cli, saved, aged, tmp_path):
