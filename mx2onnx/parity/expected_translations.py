@@ -32,12 +32,14 @@ def compare_translations(
     results = [each.text for each in translator.translate(lines, beam, alpha=alpha)]
     compared = [index for index, line in enumerate(lines) if plain(line + expected[index])]
     others = [index for index in compared if plain(results[index]) != plain(expected[index])]
-    # The old system may have taken a paragraph whole.
-    whole = translator.translate([lines[i] for i in others], beam, alpha=alpha, split=False)
+    # The old system may have translated a line of several sentences whole.
+    several = [index for index in others if len(translator.sentences(lines[index])) > 1]
+    whole = translator.translate([lines[i] for i in several], beam, alpha=alpha, split=False)
+    unsplit = {index: each.text for index, each in zip(several, whole, strict=True)}
     differing = [
         f"line {index + 1}: {results[index]!r}, expected {expected[index]!r}"
-        for index, result in zip(others, whole, strict=True)
-        if plain(result.text) != plain(expected[index])
+        for index in others
+        if index not in unsplit or plain(unsplit[index]) != plain(expected[index])
     ]
     share = len(differing) / len(compared)
     cases = [f"line {index + 1}" for index in compared]

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+from numpy.lib.format import MAGIC_PREFIX
 
 from mx2onnx.arrays import TRIAL_NUMBERS, Array
 from mx2onnx.bundle import Bundle, PathArg, RowAxes, TensorSpec
@@ -25,7 +26,6 @@ from mx2onnx.runtime.preprocessing import bundle_pixels
 from mx2onnx.runtime.rows import declared_row_axes, has_independent_rows
 
 Arrays: TypeAlias = Mapping[str, npt.ArrayLike]
-_NPY = b"\x93NUMPY"
 
 
 class ArrayData(Data):
@@ -149,7 +149,7 @@ def piece_data(
 def _holds_images(path: Path) -> bool:
     if path.is_dir():
         return True
-    if read_bytes(path, len(_NPY)) == _NPY:
+    if read_bytes(path, len(MAGIC_PREFIX)) == MAGIC_PREFIX:
         return False
     from mx2onnx.runtime.images import pixel_count  # Pillow is slow to import.
 

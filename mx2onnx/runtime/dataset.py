@@ -41,6 +41,7 @@ class Data(ABC):
 
     def __init__(self, specs: Sequence[TensorSpec], shown: Shown) -> None:
         self.specs, self._shown = specs, shown
+        self._ran_whole = False
 
     @property
     @abstractmethod
@@ -65,6 +66,7 @@ class Data(ABC):
         Where rows may affect each other, all of them come as one batch.
         """
         if self.split is None:
+            self._ran_whole = True
             yield Batch(self.whole(), self.count, self.count)
             return
         axes, most = self.split
@@ -81,7 +83,7 @@ class Data(ABC):
 
     def notes(self) -> list[str]:
         """What was done to the rows that were read so far."""
-        if vars(self).get("split", True) is None:
+        if self._ran_whole:
             return [f"Ran all at once: along no axis are the {self.unit}s shown to be independent."]
         return []
 

@@ -17,7 +17,7 @@ from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.runtime.framing import Placement
 from mx2onnx.runtime.image_sizes import require_image_size
 from mx2onnx.runtime.independence import Run
-from mx2onnx.runtime.pixels import MAX_OWN_PIXELS, ImageInput
+from mx2onnx.runtime.pixels import MAX_OWN_PIXELS, MAX_SCALED_PIXELS, ImageInput
 
 MOST_AT_ONCE = 256  # Of images that affect each other's outputs.
 _PROBED = 3
@@ -25,6 +25,7 @@ _PROBED = 3
 
 class ImageData(Data):
     unit = "image"
+    files: list[str]
 
     def __init__(self, path: Path, target: ImageInput, shown: Shown) -> None:
         from mx2onnx.runtime.images import find_images  # Pillow is slow to import.
@@ -33,8 +34,7 @@ class ImageData(Data):
         self._target, self._folder = target, path if path.is_dir() else path.parent
         self._spec = target.image.spec
         self._axes = {self._spec.name: 0} if "N" in target.image.layout else {}
-        self._names, self._others = find_images(path) if path.is_dir() else ([path.name], [])
-        self.files = self._names
+        self.files, self._others = find_images(path) if path.is_dir() else ([path.name], [])
         self._done: dict[str, list[str]] = {}
         self._placements: dict[int, Placement] = {}
         if not self.count:
@@ -44,7 +44,7 @@ class ImageData(Data):
 
     @property
     def count(self) -> int:
-        return len(self._names)
+        return len(self.files)
 
     def placement(self, index: int) -> Placement:
         """Of an image that has been read."""
@@ -85,7 +85,7 @@ class ImageData(Data):
         try:
             require_image_size(self.specs, first, run)
         except InputError as error:
-            raise InputError(f"at {self._names[0]}, {error}") from None
+            raise InputError(f"at {self.files[0]}, {error}") from None
 
     def _split(self) -> Split | None:
         alone = Split(RowAxes(inputs=self._axes, size=self._fixed_size(self._axes)), most=1)
@@ -115,10 +115,10 @@ class ImageData(Data):
     def _row(self, index: int) -> dict[str, Array]:
         from mx2onnx.runtime.images import read_image
 
-        name = self._names[index]
+        name = self.files[index]
         image, self._done[name] = read_image(self._folder / name, self._target.image.mode)
         placement = self._target.framing.place((image.height, image.width))
-        if math.prod(placement.scaled) > 2**27:
+        if math.prod(placement.scaled) > MAX_SCALED_PIXELS:
             raise InputError(f"{self._folder / name} is too long and thin to scale. Cut it up.")
         self._placements[index] = placement
         return {self._spec.name: self._target.array(image)}
@@ -128,7 +128,7 @@ class ImageData(Data):
         from mx2onnx.runtime.images import pixel_count
 
         problems = []
-        for name in track(self._names, "file", label="checking"):
+        for name in track(self.files, "file", label="checking"):
             try:
                 pixels = pixel_count(self._folder / name)
             except InputError as error:

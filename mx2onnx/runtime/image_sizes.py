@@ -7,15 +7,14 @@ from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError, argument
 from mx2onnx.runtime.framing import Sides
 from mx2onnx.runtime.independence import Run
-from mx2onnx.runtime.pixels import ImageSpec, layout_of
+from mx2onnx.runtime.pixels import ImageSpec, takes_images
 
 _USUAL_SIDES = (224, 299, 227, 112, 28, 32, 64, 96, 100, 128, 256, 300, 416, 512)
 
 
 def require_image_size(specs: Sequence[TensorSpec], feeds: Mapping[str, Array], run: Run) -> None:
     """Refuse the images' size if the graph fails at that, whatever they show."""
-    is_image = len(specs) == 1 and layout_of(specs[0]) not in (None, "NHW")  # That may be a series.
-    if not is_image or (image := ImageSpec.of(specs)).is_fixed:
+    if not takes_images(specs) or (image := ImageSpec.of(specs)).is_fixed:
         return
     shape = feeds[image.spec.name].shape
     height, width = (shape[image.layout.index(side)] for side in "HW")

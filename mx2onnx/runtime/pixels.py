@@ -21,6 +21,7 @@ Numbers: TypeAlias = float | Sequence[float] | str | None  # A string has commas
 Size: TypeAlias = int | Sequence[int] | str | None  # The height, then the width.
 
 MAX_OWN_PIXELS = 2**22  # A camera's photo at full size takes gigabytes in a network's first layers.
+MAX_SCALED_PIXELS = 2**27
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
@@ -56,7 +57,7 @@ class ImageSpec:
 
     @classmethod
     def of(cls, specs: Sequence[TensorSpec]) -> Self:
-        if len(specs) != 1 or (layout := layout_of(specs[0])) is None:
+        if len(specs) != 1 or (layout := _layout_of(specs[0])) is None:
             raise InputError(
                 "images fit a graph with one input, which has a height, a width and 1, 3 or 4 "
                 f"channels. This one takes {' '.join(map(str, specs))}. Give it arrays in an .npz."
@@ -100,7 +101,7 @@ class ImageSpec:
             return size
         sides = _numbers("size", given.replace("x", ",") if isinstance(given, str) else given, 2)
         size = int(sides[0]), int(sides[-1])
-        if any(side % 1 for side in sides) or min(size) < 1 or math.prod(size) > 2**27:
+        if any(side % 1 for side in sides) or min(size) < 1 or math.prod(size) > MAX_SCALED_PIXELS:
             raise InputError(
                 f"{argument('size')} must be a height and a width in pixels, not {given!r}."
             )
@@ -198,7 +199,12 @@ def in_bytes(normalization: Normalization) -> Array:
     return np.array(np.broadcast_arrays(*normalization), np.float64) * _unit(normalization)
 
 
-def layout_of(spec: TensorSpec) -> str | None:
+def takes_images(specs: Sequence[TensorSpec]) -> bool:
+    """Whether the one input is clearly an image. Without a channel axis, it may be a series."""
+    return len(specs) == 1 and _layout_of(specs[0]) not in (None, "NHW")
+
+
+def _layout_of(spec: TensorSpec) -> str | None:
     shape = spec.shape
     if len(shape) == 4:
         fitting = [name for name in ("NCHW", "NHWC") if shape[name.index("C")] in _MODES]

@@ -50,12 +50,17 @@ def class_count(outputs: Sequence[TensorSpec]) -> int | None:
 
 
 def labels_in(path: Path, outputs: Sequence[TensorSpec], known: int = 0) -> list[str]:
-    """Where no shape tells the classes, there are as many as are `known`, or as the file has."""
-    if output_kind(outputs) is None or class_count(outputs):
-        return read_labels(path, class_count(outputs))
-    if not (count := len(read_names(path))):
+    """Read a file of labels, one for each class.
+
+    If the outputs do not show the number of classes, it is `known`, or else the file's length.
+    """
+    if output_kind(outputs) is None:
+        return read_labels(path, None)
+    if classes := class_count(outputs) or known:
+        return read_labels(path, classes)
+    if not (labels := read_names(path)):
         raise InputError(f"{path} has no labels. Give one name a line.")
-    return read_labels(path, known or count)
+    return labels
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from mx2onnx.bundle import Bundle, TensorSpec
 from mx2onnx.bundle.settings import Claim, Setting, settle, shown
 from mx2onnx.errors import Give, InputError, argument, arguments, warn
 from mx2onnx.runtime.framing import Sides, keeps_ratio
-from mx2onnx.runtime.pixels import ImageInput, ImageSpec, Pixels, in_bytes, layout_of
+from mx2onnx.runtime.pixels import ImageInput, ImageSpec, Pixels, in_bytes, takes_images
 from mx2onnx.source.recipes import (
     CENTRED,
     IMAGENET,
@@ -49,7 +49,7 @@ def settle_pixels(
     """Those that the user, the weights or a zoo know. `name` is the model's."""
     from mx2onnx.runtime.pixel_evidence import first_layer, pixel_evidence
 
-    if given.is_empty and (len(specs) != 1 or layout_of(specs[0]) in (None, "NHW")):
+    if given.is_empty and not takes_images(specs):
         return []
     image = ImageSpec.of(specs)
     backbone = recipe or recipe_of_layer(first_layer(graph), name)

@@ -24,7 +24,7 @@ from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.runtime.predictions import Predictions
 from mx2onnx.runtime.rows import count_rows, has_independent_rows, run_in_parts
-from mx2onnx.runtime.seeding import has_draws, require_seed
+from mx2onnx.runtime.seeding import require_seed
 from mx2onnx.runtime.thread_layouts import Layouts, for_little_work
 from mx2onnx.runtime.variants import PORTABLE, OptimizedGraphs, open_variant
 
@@ -65,8 +65,7 @@ class Session:
         default = Plan(variant=next(iter(files)), threads=thread_limit(threads))
         saved = PlanStore(opened, name, precision, threads, device, tuning_dir).load(list(files))
         self.plan = saved or default
-        # Workers would take their draws from one stream, in an order that no seed repeats.
-        if not has_independent_rows(opened, self._piece) or has_draws(files[self.plan.variant]):
+        if not has_independent_rows(opened, self._piece):
             self.plan = Plan(variant=self.plan.variant, threads=self.plan.threads)
         try:
             self._layouts = _open(files, self.plan, default, device, seed)

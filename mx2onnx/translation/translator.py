@@ -172,6 +172,10 @@ class Translator:
             split,
         )
 
+    def sentences(self, line: str) -> list[str]:
+        """The parts that `translate` splits this line into. Tokenised text is never split."""
+        return self._source.sentences(line)
+
     def translate_ids(
         self,
         sources: Iterable[Source],
@@ -309,7 +313,7 @@ class Translator:
         unknown: Sequence[UnknownTokens],
     ) -> list[_Sentence]:
         """Each sentence of the prefix starts the translation of the sentence in its place."""
-        texts = self._source.sentences(line) if split else [line]
+        texts = self.sentences(line) if split else [line]
         starts, last = self._target.sentences(prefix) if texts[1:] else [prefix], len(texts) - 1
         starts[last:] = ["".join(starts[last:])]  # The last takes any that are left over.
         sentences = []

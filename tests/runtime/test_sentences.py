@@ -101,3 +101,16 @@ def test_an_old_system_may_have_split_or_not(demo_bundle, tmp_path):
     paths = tmp_path / "en", tmp_path / "de"
     report = compare_translations(translator, *paths, beam=None, alpha=None, encoding=None)
     assert report.problems[0].startswith("1 of 3 lines differ")
+
+
+def test_a_single_sentence_that_differs_is_translated_once(demo_bundle, tmp_path, monkeypatch):
+    translator, asked = mx2onnx.Translator(demo_bundle), []
+    translate = translator.translate
+    monkeypatch.setattr(
+        translator, "translate", lambda lines, *a, **k: asked.extend(lines) or translate(lines, **k)
+    )
+    (tmp_path / "en").write_text("ten\n")
+    (tmp_path / "de").write_text("elf\n")
+    paths = tmp_path / "en", tmp_path / "de"
+    report = compare_translations(translator, *paths, beam=None, alpha=None, encoding=None)
+    assert report.problems[0].startswith("1 of 1 lines differ") and asked == ["ten"]
