@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.framing import Placement
 from mx2onnx.runtime.image_data import ImageData
 from mx2onnx.source.labels import read_labels, read_names
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 LABELS = "labels"  # The file's role in a bundle.
 _USUAL_CLASSES = 5
@@ -47,6 +50,16 @@ def class_count(outputs: Sequence[TensorSpec]) -> int | None:
     """A detector's outputs do not show it, and nor does one whose width is free."""
     size = outputs[0].shape[1] if output_kind(outputs) in ("classes", "pixels") else None
     return size if isinstance(size, int) else None
+
+
+def pooled_class_count(graph: "ir.Graph") -> int | None:
+    """The classes of a network like SqueezeNet, which pools one feature map for each class.
+
+    Its output's width depends on the photo's size, so only the last convolution shows them.
+    """
+    node = _last_node(graph, skipping=(*_MOVING, "AveragePool", "Relu"))
+    weight = node.inputs[1] if node is not None and node.op_type == "Conv" else None
+    return weight.const_value.shape.numpy()[0] if weight and weight.const_value else None
 
 
 def labels_in(path: Path, outputs: Sequence[TensorSpec], known: int = 0) -> list[str]:
@@ -146,10 +159,15 @@ def _ends_in_logits(path: Path) -> bool:
     """What ends in a softmax, a sigmoid or anything unknown is shown as it is."""
     from mx2onnx.graph.reader import load_graph  # onnx is slow to import.
 
-    node = load_graph(path).graph.outputs[0].producer()
-    while node is not None and node.op_type in _MOVING and node.inputs[0] is not None:
-        node = node.inputs[0].producer()
+    node = _last_node(load_graph(path).graph, skipping=_MOVING)
     return node is not None and node.op_type in _GIVING_LOGITS
+
+
+def _last_node(graph: "ir.Graph", skipping: Sequence[str]) -> "ir.Node | None":
+    node = graph.outputs[0].producer()
+    while node is not None and node.op_type in skipping and node.inputs[0] is not None:
+        node = node.inputs[0].producer()
+    return node
 
 
 def _unreadable(cause: str) -> InputError:

@@ -8,6 +8,8 @@ from PIL import Image
 
 import mx2onnx
 from mx2onnx import InputError, Session
+from mx2onnx.graph.reader import load_graph
+from mx2onnx.runtime.predictions import class_count, pooled_class_count
 
 COLOURS = ["red", "green", "blue, as the sky"]
 
@@ -128,6 +130,14 @@ def test_outputs_that_have_no_classes_are_refused(mx, convert, photo):
         convert(total)
     with pytest.raises(InputError, match="Save them as arrays"):
         next(Session(convert(total, labels=None)).predict(photo))
+
+
+def test_the_last_convolution_shows_squeezenets_classes(mx, convert):
+    maps = mx.sym.relu(mx.sym.Convolution(mx.sym.var("data"), kernel=(1, 1), num_filter=7))
+    pooled = mx.sym.Pooling(maps, kernel=(32, 32), stride=(32, 32), pool_type="avg")
+    bundle = convert(mx.sym.flatten(pooled), labels=None)
+    assert class_count(Session(bundle).outputs) is None
+    assert pooled_class_count(load_graph(bundle / "model.onnx").graph) == 7
 
 
 def test_a_classifier_whose_width_follows_the_size_is_read_at_its_own(mx, convert, photo):
