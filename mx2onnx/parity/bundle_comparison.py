@@ -1,29 +1,26 @@
 """Every piece of a bundle against MXNet, live or replayed."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy.typing as npt
 
-from mx2onnx.bundle import DECODER, Bundle, PathArg, Piece
-from mx2onnx.errors import (
-    InputError,
-    MissingDependencyError,
-    NoReferenceError,
-    argument,
-    call,
-)
+from mx2onnx.bundle import DECODER, ENCODER, Bundle, PathArg, Piece
+from mx2onnx.errors import Give, InputError, MissingDependencyError, NoReferenceError, argument
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.reading import file_hash
 from mx2onnx.gluon import loader
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.graph.writer import weights_hash
+from mx2onnx.parity import advice
+from mx2onnx.parity.advice import Advice
 from mx2onnx.parity.decoding import DECODING, ForcedDecoding
 from mx2onnx.parity.hosted import open_reference
 from mx2onnx.parity.pieces import PieceComparison
 from mx2onnx.parity.raw_text import compare_raw_text
-from mx2onnx.parity.recorded_outputs import RecordedReference, by_name
+from mx2onnx.parity.recorded_outputs import RecordedReference, by_name, random_outputs
 from mx2onnx.parity.reference import Reference, Sample, family_of
 from mx2onnx.parity.report import PieceReport, Report
 from mx2onnx.parity.stored_samples import Recorder, StoredReference
@@ -38,7 +35,6 @@ from mx2onnx.translation.model import TRANSLATOR, TranslationModel
 
 Arrays = Mapping[str, npt.ArrayLike]
 Given = Arrays | Sequence[Arrays]  # Several batches are for one piece, which has to be named.
-_RECORD_MORE = "Record more inputs, such as the model is unsure of, or verify where MXNet is."
 
 
 class BundleComparison:
@@ -61,25 +57,34 @@ class BundleComparison:
         self.reference: Reference
         self._recorder, self._is_live = Recorder(), not replay and recorded is None
         require_device(device)
-        family = family_of(self.bundle)
         if recorded is not None:
             self.reference = RecordedReference(self.bundle, recorded)
         elif replay:
             self.reference = StoredReference(self.bundle)
-        elif loader.installed(*family.packages):
-            with self._archives.naming_originals():
-                self.sources = _original_files(self.bundle, source, self._archives)
-                try:
-                    self.reference = open_reference(self.bundle, self.sources)
-                except MissingDependencyError as error:  # Such as beside numpy 2.
-                    raise NoReferenceError(*error.args) from None
         else:
-            raise NoReferenceError(
-                f"verification needs {loader.INSTALL_HINT}, or outputs recorded on the old "
-                "system: "
-                f"{call('verify', str(self.bundle.folder), inputs='X.npz', outputs='Y.npz')}."
-            )
+            with self._adding_advice(), self._archives.naming_originals():
+                self.reference = self._live_reference(source)
         self._tolerance = Tolerance(self.reference.precision, rtol)
+
+    def _live_reference(self, source: PathArg | None) -> Reference:
+        if not loader.installed(*family_of(self.bundle).packages):
+            raise NoReferenceError(f"verification needs {loader.INSTALL_HINT}.")
+        self.sources = _original_files(self.bundle, source, self._archives)
+        try:
+            return open_reference(self.bundle, self.sources)
+        except MissingDependencyError as error:  # MXNet cannot be imported beside numpy 2.
+            raise NoReferenceError(*error.args) from None
+
+    @contextmanager
+    def _adding_advice(self) -> Iterator[None]:
+        """Where live MXNet gives nothing to compare with, say what else suits this bundle."""
+        try:
+            yield
+        except NoReferenceError as error:
+            if self._is_live and not error.remedies:
+                text, error.remedies = _advice_without_mxnet(self.bundle)
+                error.args = (f"{error.args[0].rstrip('.')}. {text}".rstrip(),)
+            raise
 
     def piece(self, name: str, given: Given | None = None, *, layers: bool = False) -> PieceReport:
         """Compare on generated inputs, or on the given ones."""
@@ -100,21 +105,21 @@ class BundleComparison:
         del session  # It holds a copy of the weights.
         wrong = weight_problems(graph, self.reference, agreed) if graph and self._is_live else {}
         by_nodes = comparison.nodes(self.reference, wrong, is_real=given is not None)
+        for gap, own_advice in comparison.report.nodes.gaps() if comparison.report.nodes else ():
+            comparison.report.add_gap(gap, own_advice or _advice_without_mxnet(self.bundle))
         stored = self.reference if isinstance(self.reference, StoredReference) else None
         was_proved = stored is not None and piece.file not in stored.changed
         if not by_nodes and not was_proved:
-            comparison.blind_spots(self._advice(comparison.report), is_generated=given is None)
+            comparison.blind_spots(
+                self._advice_on_blind_spots(comparison.report), is_generated=given is None
+            )
         report = comparison.conclude(was_proved=was_proved)
         if report.undefined:
             self._recorder.drop(name, report.undefined)
-        if self._is_live and given is None:
-            report.gaps += [
-                f"{word} is declared free, but MXNet ran it only at {size}. Fix it at that with "
-                f"{argument('fix_sizes', True, to='verify')}, or give the sizes that you need "
-                f"with {argument('inputs', to='convert')}."
-                for word, size in report.single_sizes.items()
-                if graph is not None
-            ]
+        if self._is_live and given is None and graph is not None:
+            for dim, size in report.single_sizes.items():
+                gap = f"{dim} is declared free, but MXNet ran it only at {size}."
+                report.add_gap(gap, advice.fix_size())
         if not layers and not (report.layers and report.problems and report.layers.layers):
             report.layers = None
         return report
@@ -127,7 +132,9 @@ class BundleComparison:
         names = self._chosen(given, piece)
         report = Report.of(self.bundle, self._description())
         agreed: set[object] = set()
-        report.pieces = [self._piece(name, given, layers, agreed) for name in names]
+        with self._adding_advice():
+            report.pieces = [self._piece(name, given, layers, agreed) for name in names]
+        report.remedies = list(dict.fromkeys(r for each in report.pieces for r in each.remedies))
         is_whole = self._is_live and given is None and piece is None
         if is_whole and report.verdict != "failed":  # A faulty piece would only show again.
             raw_text = compare_raw_text(self.bundle, self.reference, self.device)
@@ -147,8 +154,8 @@ class BundleComparison:
                 "the weights are not those that were converted, and no sample reaches them all. "
                 "Copy the bundle again, or verify where MXNet is."
             )
-        if any(piece.problems for piece in report.pieces) and (advice := old_runtime_advice()):
-            report.notes.append(advice)
+        if any(piece.problems for piece in report.pieces) and (upgrade := old_runtime_advice()):
+            report.notes.append(upgrade)
         if report.passed and is_whole:
             report.notes += self._store_samples()
         return report
@@ -158,13 +165,15 @@ class BundleComparison:
         if piece is not None or isinstance(given, Sequence):
             return [self.bundle.piece_name(piece)]
         if given is None:
-            return [*pieces, *[TRANSLATOR] * (DECODER in pieces)]
+            return [*pieces, TRANSLATOR] if DECODER in pieces else list(pieces)
         if given and all(name.startswith("arr_") for name in given):
             return [self.bundle.piece_name()]
         taking = self.bundle.pieces_taking(given)
         if len(taking) > 1 and isinstance(self.reference, RecordedReference):
             raise InputError(
-                f"say with {argument('piece')} what was recorded: {' or '.join(taking)}."
+                f"say with {argument('piece', to='verify')} what was recorded: "
+                f"{' or '.join(taking)}.",
+                Give("piece", to="verify"),
             )
         return taking
 
@@ -176,12 +185,16 @@ class BundleComparison:
         samples = self.reference.samples(name)
         return self._recorder.watch(name, samples) if self._is_live else samples
 
-    def _advice(self, report: PieceReport) -> str:
+    def _advice_on_blind_spots(self, report: PieceReport) -> Advice:
         if isinstance(self.reference, RecordedReference):
-            return _RECORD_MORE
+            return advice.RECORD_MORE
         if report.layers and report.layers.unavailable:
-            return f"Its nodes were not compared: {report.layers.unavailable}."
-        return f"Give inputs on which they matter with {argument('inputs', 'X.npz', to='verify')}."
+            return Advice(f"Its nodes were not compared: {report.layers.unavailable}.")
+        if isinstance(self.reference, StoredReference):
+            return advice.USE_MXNET
+        if report.name in (ENCODER, DECODER):  # MXNet cannot run these on the user's inputs.
+            return advice.expect_translations()
+        return advice.give_real_inputs()
 
     def _has_other_weights(self) -> bool:
         if isinstance(self.reference, StoredReference) and not self.reference.changed:
@@ -205,6 +218,18 @@ class BundleComparison:
         return [f"No sample of {name} is small enough to store for a replay." for name in too_large]
 
 
+def _advice_without_mxnet(bundle: Bundle) -> Advice:
+    """What the old system can show instead. It has neither seeded weights nor our random draws."""
+    pieces = bundle.manifest.pieces
+    if bundle.manifest.random_weights:
+        return Advice()
+    if DECODER in pieces:
+        return advice.expect_translations()
+    if any(len(random_outputs(bundle.path(p.file))) < len(p.outputs) for p in pieces.values()):
+        return advice.record_outputs(bundle)
+    return Advice()
+
+
 def _original_files(bundle: Bundle, source: PathArg | None, archives: Archives) -> dict[str, Path]:
     recorded, family = bundle.manifest.sources, family_of(bundle)
     files = {role: bundle.folder / recorded[role].path for role in family.reference_roles(recorded)}
@@ -212,11 +237,12 @@ def _original_files(bundle: Bundle, source: PathArg | None, archives: Archives) 
         claims = family.takes_folder
         files |= relocate(archives.model(user_path(source), claims), files, claims)
     files = {role: archives.file(path) for role, path in files.items()}
+    remedy = Give("source", to="verify")
     if gone := [str(archives.original(path)) for path in files.values() if not path.is_file()]:
         raise NoReferenceError(
-            f"cannot find {' and '.join(gone)}. Say where the original model is now with "
-            f"{argument('source')}."
+            f"cannot find {' and '.join(gone)}. Say where the original model is now with {remedy}.",
+            remedy,
         )
     if not files and not bundle.manifest.random_weights:
-        raise NoReferenceError(f"name the original model with {argument('source')}.")
+        raise NoReferenceError(f"name the original model with {remedy}.", remedy)
     return files

@@ -28,7 +28,7 @@ from mx2onnx.translation.model import TranslationModel
 
 Finding = tuple[Path, str | None]
 ROWS = ("text files", "derived files")
-_REMAKE = f"Delete {FOLDER}/, which is made again, and run `optimize` again if you had."
+_REMAKE = f"Delete {FOLDER}/, which is made again. If you had run `optimize`, run it again."
 # How format version 1, which has no hashes, made each text file from its source.
 _REREAD: dict[str, Callable[[Path], str]] = {
     "vocab": lambda path: read_vocab(path).to_json(),

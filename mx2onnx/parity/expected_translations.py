@@ -27,7 +27,7 @@ def compare_translations(
     if len(lines) != len(expected) or not any(map(plain, lines)):
         raise InputError(
             f"{source} has {len(lines):,} lines and {target} has {len(expected):,}. "
-            f"{argument('expect')} needs some sentences, and one translation for each."
+            f"{argument('expect', to='verify')} needs some sentences, and one translation for each."
         )
     results = [each.text for each in translator.translate(lines, beam, alpha=alpha)]
     compared = [index for index, line in enumerate(lines) if plain(line + expected[index])]
@@ -45,16 +45,16 @@ def compare_translations(
     cases = [f"line {index + 1}" for index in compared]
     report = PieceReport(NAME, cases, Difference(share, MAX_OTHER_TRANSLATIONS), "all lines")
     if share > MAX_OTHER_TRANSLATIONS:
-        stated = (
-            f"{argument('heads')}, {argument('scaled')} and "
-            if "scaled" in translator.bundle.manifest.settings
-            else ""
-        )
-        advice = (
-            f"Check {stated}the BPE codes, and here {argument('beam')} and {argument('alpha')}."
-        )
         report.problems = [
-            f"{len(differing):,} of {len(compared):,} lines differ. {advice}",
+            f"{len(differing):,} of {len(compared):,} lines differ. {_what_to_check(translator)}",
             *differing,
         ]
     return report
+
+
+def _what_to_check(translator: Translator) -> str:
+    model = "the BPE codes"
+    if "scaled" in translator.bundle.manifest.settings:
+        model = f"{argument('heads', to='convert')}, {argument('scaled', to='convert')} and {model}"
+    search = f"{argument('beam', to='verify')} and {argument('alpha', to='verify')}"
+    return f"Check {model}, and that {search} are those of the old system."

@@ -12,6 +12,7 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import Piece
 from mx2onnx.errors import InputError, NoReferenceError, first_few, plural
 from mx2onnx.graph.reader import load_graph
+from mx2onnx.parity.advice import Advice
 from mx2onnx.parity.compare import Difference, is_varied
 from mx2onnx.parity.detections import in_order_of
 from mx2onnx.parity.layers.comparison import LayerComparison, Walk
@@ -104,10 +105,9 @@ class PieceComparison:
             found = (layer for layer in layers.faults if layer.fault != "weight")
             self._faults += [f"{layers.case}: {layer.name}: {layer.detail}" for layer in found]
             report.nodes, self._has_while_loop = comparison.coverage(), comparison.has_while_loop
-            report.gaps += report.nodes.gaps()
         return bool(walks)
 
-    def blind_spots(self, advice: str, *, is_generated: bool) -> None:
+    def blind_spots(self, advice: Advice, *, is_generated: bool) -> None:
         """Outputs alone prove a graph only if an error at any depth would show in them."""
         report = self.report
         if self._graph is None or report.problems or not report.worst_case:
@@ -121,12 +121,13 @@ class PieceComparison:
             self._graph, cases, compared, self._tolerance, self._device, multiples
         )
         if unseen:
-            report.gaps.append(
+            report.add_gap(
                 f"on these inputs the outputs say nothing of {plural(len(unseen), 'ONNX node')}, "
-                f"{first_few(unseen)}: an error there would not show. {advice}"
+                f"{first_few(unseen)}: an error there would not show.",
+                advice,
             )
         if report.not_compared:
-            report.gaps.append(f"{first_few(report.not_compared)} could not be compared. {advice}")
+            report.add_gap(f"{first_few(report.not_compared)} could not be compared.", advice)
 
     def conclude(self, *, was_proved: bool = False) -> PieceReport:
         """`was_proved` says that this very graph has passed node by node."""

@@ -37,18 +37,18 @@ class RecordedReference(Reference):
         recorded, names = by_name(self._outputs, specs), [spec.name for spec in specs]
         if not recorded or recorded.keys() - set(names):
             raise InputError(
-                f"{argument('outputs')} has {', '.join(self._outputs) or 'no arrays'}, but "
-                f"{piece} gives {', '.join(names)}. Save them under those names, or in that order "
-                "without names."
+                f"{argument('outputs', to='verify')} has "
+                f"{', '.join(self._outputs) or 'no arrays'}, but {piece} gives {', '.join(names)}. "
+                "Save them under those names, or in that order without names."
             )
         # Other draws give other values, which neither agree nor show a fault.
-        known = recorded.keys() - _random_outputs(self._bundle.path(self._bundle.piece(piece).file))
+        known = recorded.keys() - random_outputs(self._bundle.path(self._bundle.piece(piece).file))
         return [
             _fitted(recorded[spec.name], spec) if spec.name in known else None for spec in specs
         ]
 
 
-def _random_outputs(path: Path) -> set[str | None]:
+def random_outputs(path: Path) -> set[str | None]:
     if not has_draws(path):
         return set()
     graph, drawn = load_graph(path).graph, set[ir.Value]()

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.bundle.settings import Setting
-from mx2onnx.errors import first_few
+from mx2onnx.errors import Give, first_few
+from mx2onnx.parity.advice import USE_MXNET, Advice
 from mx2onnx.parity.compare import Difference
 from mx2onnx.parity.layers.report import Coverage, LayersReport
 
@@ -26,6 +27,7 @@ class PieceReport:
     layers: LayersReport | None = None  # If they were asked for, or one is at fault.
     nodes: Coverage | None = None  # If it was compared node by node.
     gaps: list[str] = field(default_factory=list)  # What keeps it from being proved.
+    remedies: list[Give] = field(default_factory=list)  # Arguments that may close those gaps.
     rounding: list[str] = field(default_factory=list)  # Differences that are no fault.
     undefined: list[str] = field(
         default_factory=list
@@ -79,6 +81,10 @@ class PieceReport:
         self.failed_cases.append(case)
         self.problems.append(f"{case}: {problem}")
 
+    def add_gap(self, gap: str, advice: Advice) -> None:
+        self.gaps.append(f"{gap} {advice.text}".rstrip())
+        self.remedies += [each for each in advice.remedies if each not in self.remedies]
+
     def record(self, case: str, difference: Difference) -> None:
         if self.worst_case is None or difference.share > self.worst.share:
             self.worst, self.worst_case = difference, case
@@ -123,6 +129,7 @@ class Report:
     settings: list[Setting] = field(default_factory=list)  # Each has a name, value and origin.
     # The SHA-256 of the `sources` and `outputs`, the `versions`, and a command to `check_again`.
     evidence: dict[str, Any] = field(default_factory=dict)
+    remedies: list[Give] = field(default_factory=list)  # Arguments of `verify` that may prove it.
 
     @classmethod
     def of(cls, bundle: Bundle, reference: str = "nothing", **fields: Any) -> Self:
@@ -142,11 +149,12 @@ class Report:
     @property
     def reason(self) -> str | None:
         """The first thing that keeps it from passing."""
+        advice = f" {USE_MXNET.text}" if self.replayed else ""
         found = [
             *(f"{piece.name}: {problem}" for piece in self.pieces for problem in piece.problems),
             *(f"{piece.name}: {gap}" for piece in self.pieces for gap in piece.gaps),
             *(
-                f"{piece.name} had nothing to be compared with."
+                f"{piece.name} had nothing to be compared with.{advice}"
                 for piece in self.pieces
                 if piece.verdict == "not compared"
             ),

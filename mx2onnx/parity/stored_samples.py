@@ -109,7 +109,9 @@ class StoredReference(Reference):
             f"{path} is damaged. Verify where MXNet is, to write it again."
         )
         if not path.is_file():
-            raise NoReferenceError(f"{bundle.folder} has no {FILE} to replay.")
+            raise NoReferenceError(
+                f"{bundle.folder} has no {FILE} to replay. Verify where MXNet is, to write it."
+            )
         try:
             self._arrays = read_arrays(path)
             self.index = Index.model_validate_json(self._arrays["index"].tobytes())
@@ -118,7 +120,9 @@ class StoredReference(Reference):
         if self.index.format_version > FORMAT_VERSION:
             raise InputError(f"{path} has a newer format version. Upgrade mx2onnx.")
         if self.index.weights_sha256 != bundle.manifest.weights_sha256:
-            raise NoReferenceError(f"{path} was recorded for other weights.")
+            raise NoReferenceError(
+                f"{path} was recorded for other weights. Verify where MXNet is, to write it again."
+            )
         self.precision = self.index.precision
         now = _file_hashes(bundle)
         self.changed = [file for file in now if self.index.files.get(file) != now[file]]

@@ -11,7 +11,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.files.paths import is_stream
 from mx2onnx.progress import track
 from mx2onnx.runtime.dataset import Batch, Data
@@ -38,7 +38,8 @@ class _Spool:
         if rows.shape[1:] != self._row:
             raise InputError(
                 f"{self._name} is {list(rows.shape[1:])} for {where}, but {list(self._row)} before "
-                f"it, so they make no one array. Give images one size with {argument('size')}."
+                f"it, so they make no one array. Give images one size with {argument('size')}.",
+                Give("size"),
             )
         self._file.write(rows.tobytes())
         self._count += len(rows)
@@ -65,7 +66,7 @@ def run_batches(run: Run, data: Data, batch_size: int) -> Iterator[Result]:
         try:
             outputs = run(batch.inputs)
         except InputError as error:
-            raise InputError(f"at {_row_name(data, done)}, {error}") from None
+            raise InputError(f"at {_row_name(data, done)}, {error}", *error.remedies) from None
         yield Result(done, batch, outputs)
         done += batch.rows
 
@@ -137,7 +138,8 @@ def rows_of(data: Data, batch: Batch, spec: TensorSpec, array: Array) -> tuple[A
         return array[None], 0
     raise InputError(
         f"the output {spec} is {list(array.shape)} for {batch.padded} rows, so it has no row for "
-        f"each. Run them one at a time with {argument('batch_size', 1)}."
+        f"each. Run them one at a time with {argument('batch_size', 1)}.",
+        Give("batch_size", 1),
     )
 
 

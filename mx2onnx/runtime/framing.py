@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.runtime.filters import FILTERS, PILLOW, scale
 
 Sides = tuple[int, int]  # The height, then the width.
@@ -58,11 +58,17 @@ class Framing:
             )
         mode, *numbers = re.split("[:,]", resize or "stretch")
         sides = tuple(map(int, numbers))
-        if resize is not None and (mode == "short") != (size is None):
-            problem = f"needs a height and a width. Give them with {argument('size')}"
-            if size is not None:
-                problem = "gives each photo a size of its own, but this one is {} by {}"
-            raise InputError(f"{argument('resize', resize)} {problem.format(*size or ())}.")
+        if resize is not None and mode != "short" and size is None:
+            raise InputError(
+                f"{argument('resize', resize)} needs a height and a width. Give them with "
+                f"{argument('size')}.",
+                Give("size"),
+            )
+        if mode == "short" and size is not None:
+            raise InputError(
+                f"{argument('resize', resize)} gives each photo a size of its own, but this one "
+                f"is {size[0]} by {size[1]}."
+            )
         if size and sides and sides[0] < min(size):
             raise InputError(
                 f"{argument('resize', resize)} leaves too little for a crop of {min(size)}."

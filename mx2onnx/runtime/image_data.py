@@ -10,7 +10,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import RowAxes
-from mx2onnx.errors import InputError, argument, first_few, listing, plural
+from mx2onnx.errors import Give, InputError, argument, first_few, listing, plural
 from mx2onnx.progress import track
 from mx2onnx.runtime.dataset import Data, Shown, Split, joined, spread
 from mx2onnx.runtime.feeds import fit_inputs
@@ -75,7 +75,8 @@ class ImageData(Data):
         rows = [self._row(index) for index in range(self.count)]
         if len({placement.frame for placement in self._placements.values()}) > 1:
             raise InputError(
-                f"the images differ in size. Make one batch of them with {argument('size')}."
+                f"the images differ in size. Make one batch of them with {argument('size')}.",
+                Give("size"),
             )
         return fit_inputs(self.specs, joined(rows, self._axes))
 
@@ -85,7 +86,7 @@ class ImageData(Data):
         try:
             require_image_size(self.specs, first, run)
         except InputError as error:
-            raise InputError(f"at {self.files[0]}, {error}") from None
+            raise InputError(f"at {self.files[0]}, {error}", *error.remedies) from None
 
     def _split(self) -> Split | None:
         alone = Split(RowAxes(inputs=self._axes, size=self._fixed_size(self._axes)), most=1)
@@ -137,7 +138,8 @@ class ImageData(Data):
             if not self._target.framing.scales and pixels > MAX_OWN_PIXELS:
                 raise InputError(
                     f"{self._folder / name} has {pixels:,} pixels, and {self._spec} does not say "
-                    f"what to scale it to. Give the height and width with {argument('size')}."
+                    f"what to scale it to. Give the height and width with {argument('size')}.",
+                    Give("size"),
                 )
         if len(problems) > 1:
             count = len(problems)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.runtime.framing import Sides
 from mx2onnx.runtime.independence import Run
 from mx2onnx.runtime.pixels import ImageSpec, takes_images
@@ -33,5 +33,6 @@ def require_image_size(specs: Sequence[TensorSpec], feeds: Mapping[str, Array], 
     known = "It does run at {} by {}. ".format(*working) if working else ""
     raise InputError(
         f"the model cannot take a height of {height} and a width of {width}. {known}"
-        f"Give images the size that it was trained at, with {argument('size')}."
+        f"Give images the size that it was trained at, with {argument('size')}.",
+        Give("size"),
     ) from None

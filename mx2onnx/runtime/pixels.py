@@ -10,7 +10,7 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.bundle.settings import shown
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.runtime.framing import Framing, Sides, keeps_ratio
 from mx2onnx.source.recipes import Normalization
 
@@ -97,7 +97,9 @@ class ImageSpec:
             size = self.noted(examples)
             if size is None and any(isinstance(side, int) for side in self._sides):
                 problem = f"{self.spec} has one free side."
-                raise InputError(f"{problem} Give the height and width with {argument('size')}.")
+                raise InputError(
+                    f"{problem} Give the height and width with {argument('size')}.", Give("size")
+                )
             return size
         sides = _numbers("size", given.replace("x", ",") if isinstance(given, str) else given, 2)
         size = int(sides[0]), int(sides[-1])

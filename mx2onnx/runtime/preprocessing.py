@@ -104,7 +104,9 @@ def _unstated(
             f"{problem}. Give {argument('mean')} and {argument('std')}. The usual are "
             f"{argument('mean', 0)} for pixels from 0 to 255, {argument('std', 255)} for 0 to 1, "
             f"{arguments(mean=127.5, std=127.5)} for -1 to 1, and for ImageNet's "
-            f"{arguments(mean='0.485,0.456,0.406', std='0.229,0.224,0.225')}. {then}"
+            f"{arguments(mean='0.485,0.456,0.406', std='0.229,0.224,0.225')}. {then}",
+            Give("mean"),
+            Give("std"),
         )
     flags = {"mean": _typed(likeliest.mean), "std": _typed(likeliest.std)}
     flags |= {"bgr": True} if likeliest.bgr else {}

@@ -12,7 +12,7 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg, TensorSpec
 from mx2onnx.bundle.own_files import require_harmless
 from mx2onnx.bundle.verdict import open_unless_failed
-from mx2onnx.errors import InputError, argument, warn
+from mx2onnx.errors import InputError, call, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.runtime.backend import thread_limit
 from mx2onnx.runtime.batching import gathering, run_batches, run_to_file
@@ -72,9 +72,10 @@ class Session:
         except InputError:
             if self.plan.variant == PORTABLE:
                 raise
-            problem = f"{files[self.plan.variant]} does not load. Run `optimize` again"
+            command = call("optimize", str(opened.folder), precision=precision)
+            problem = f"{files[self.plan.variant]} does not load. Run {command} again"
             if PORTABLE not in files:
-                raise InputError(f"{problem} with {argument('precision', precision)}.") from None
+                raise InputError(f"{problem}.") from None
             self.plan = Plan(variant=PORTABLE, threads=default.threads)
             self._layouts = _open(files, self.plan, default, device, seed)
             warn(f"{problem}. Until then the portable graph runs.")

@@ -88,11 +88,11 @@ class TranslationModel:
                 f"{argument('bpe')}."
             )
         if self.takes_tokens:
-            if src_lang or tgt_lang:
+            languages = {"src_lang": src_lang, "tgt_lang": tgt_lang}
+            if given := [argument(name) for name, language in languages.items() if language]:
                 raise InputError(
-                    f"{argument('src_lang')} and {argument('tgt_lang')} are for a tokeniser, and "
-                    f"{bundle.folder} has none. Tokenise the text as for training, and leave them "
-                    "out."
+                    f"a language is for a tokeniser, and {bundle.folder} has none. Tokenise the "
+                    f"text as for training, and leave out {' and '.join(given)}."
                 )
             codes = None if pretokenized else bpe or stored_codes(bundle)
             return TokenCodec(source, self.factor_vocabs, codes), TokenCodec(target, (), codes)

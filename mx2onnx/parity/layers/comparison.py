@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import NoReferenceError, argument
+from mx2onnx.errors import NoReferenceError
 from mx2onnx.gluon.internals import Internals
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.ops.fragments import dependents, draws, fragment, is_random
 from mx2onnx.ops.registry import inputs_read, is_one_of, parsed_attributes
 from mx2onnx.ops.tails import plain_kernels
 from mx2onnx.ops.translate import operator_nodes
+from mx2onnx.parity.advice import Advice, give_real_inputs
 from mx2onnx.parity.compare import Difference
 from mx2onnx.parity.layers import subgraphs
 from mx2onnx.parity.layers.check_layer import LayerTrials, Outcome, Trial
@@ -30,6 +32,11 @@ from mx2onnx.source.symbol import Node, Port
 
 _PLAIN_KERNEL_ERROR = 3e-7  # See ops/tails.py.
 _SIZED_BY_VALUES = "_contrib_boolean_mask _npx_nonzero _npi_unique"
+
+
+class _Reason(NamedTuple):
+    text: str
+    advice: Advice | None = None
 
 
 @dataclass
@@ -61,7 +68,7 @@ class LayerComparison:
         self._name = graph.stem
         self._probed: dict[object, list[Trial]] = {}  # What the probes showed, by signature.
         self._tested: set[Layer] = set()
-        self._reasons: dict[Node, str] = {}  # Why one is not tested.
+        self._reasons: dict[Node, _Reason] = {}  # Why a node is not tested.
 
     @property
     def has_while_loop(self) -> bool:
@@ -88,17 +95,20 @@ class LayerComparison:
     def coverage(self) -> Coverage:
         """Over all the samples so far."""
         nodes = list(operator_nodes(self._division.symbol))
-        reached, failing = set[Node](), dict[Node, str]()
+        reached, failing = set[Node](), dict[Node, _Reason]()
         for layer in _all_layers(self._division):
             # A subgraph that has no layers of its own was tested as a part of its node.
             whole = [n for n in layer.nodes if n is not layer.node or not layer.bodies]
             inside = [each for n in whole for s in n.subgraphs for each in operator_nodes(s)]
             reached.update(layer.nodes, inside)
             if layer not in self._tested:
-                reason = self._reasons.get(layer.node, "MXNet could not compute its inputs")
+                reason = self._reasons.get(
+                    layer.node, _Reason("MXNet could not compute its inputs")
+                )
                 failing |= dict.fromkeys([*layer.nodes, *inside], reason)
-        failing |= {n: "no value of the graph is its own" for n in nodes if n not in reached}
-        untested = [Untested(node.name, node.op, reason) for node, reason in failing.items()]
+        unlinked = _Reason("no value of the graph is its own")
+        failing |= {node: unlinked for node in nodes if node not in reached}
+        untested = [Untested(node.name, node.op, *reason) for node, reason in failing.items()]
         return Coverage(len({*nodes, *failing}), untested)
 
     def _walk(
@@ -135,7 +145,8 @@ class LayerComparison:
                         walk.report.layers.append(_unless_it_shares_draws(result, layer, shared))
                         self._walk_bodies(layer, real, varying, walk)
                 except NoReferenceError as error:
-                    self._reasons[node] = f"MXNet cannot run it alone: {error.args[0].rstrip('.')}"
+                    cause = error.args[0].rstrip(".")
+                    self._reasons[node] = _Reason(f"MXNet cannot run it alone: {cause}")
             for port in needs[node]:
                 uses[port] -= 1
                 if not uses[port]:
@@ -215,14 +226,13 @@ class LayerComparison:
             cause = (
                 "gave no number" if outcomes == {Outcome.SILENT} else "was too sensitive to judge"
             )
-            self._reasons[layer.node] = (
-                f"it {cause} on any input that was tried. Real inputs would reach it: give them "
-                f"with {argument('inputs', 'X.npz', to='verify')}"
+            self._reasons[layer.node] = _Reason(
+                f"it {cause} on any input that was tried", give_real_inputs()
             )
         elif is_merged and (unseen := trials.unseen()):
-            self._reasons[layer.node] = (
-                f"it could be tested only along with other nodes, which hide {unseen[0]}. "
-                "Convert the model again"
+            self._reasons[layer.node] = _Reason(
+                f"it could be tested only along with other nodes, which hide {unseen[0]}",
+                Advice("Convert the model again."),
             )
         else:
             self._tested.add(layer)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from mx2onnx.errors import first_few, plural
+from mx2onnx.parity.advice import Advice
 from mx2onnx.parity.compare import Difference
 
 Cause = Literal["translation", "weight", "wiring", "rounding"]
@@ -44,6 +45,7 @@ class Untested(NamedTuple):
     name: str
     op: str
     reason: str
+    advice: Advice | None = None  # If the reason calls for something in particular.
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,14 @@ class Coverage:
     def tested(self) -> int:
         return self.total - len(self.untested)
 
-    def gaps(self) -> list[str]:
-        names: dict[str, list[str]] = {}
+    def gaps(self) -> list[tuple[str, Advice | None]]:
+        """One sentence for each reason why nodes were not tested."""
+        names: dict[tuple[str, Advice | None], list[str]] = {}
         for node in self.untested:
-            names.setdefault(node.reason, []).append(f"{node.name} ({node.op})")
+            names.setdefault((node.reason, node.advice), []).append(f"{node.name} ({node.op})")
         return [
-            f"{plural(len(each), 'node')} not tested, {first_few(each)}: {reason}."
-            for reason, each in names.items()
+            (f"{plural(len(each), 'node')} not tested, {first_few(each)}: {reason}.", advice)
+            for (reason, advice), each in names.items()
         ]
 
     def to_json(self) -> dict[str, Any]:
