@@ -1,4 +1,4 @@
-"""Every piece of a bundle against MXNet, live or replayed."""
+"""Comparing every piece of a bundle with live MXNet, stored samples or recorded outputs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,14 +16,14 @@ from mx2onnx.graph.reader import load_graph
 from mx2onnx.graph.writer import weights_hash
 from mx2onnx.parity import advice
 from mx2onnx.parity.advice import Advice
+from mx2onnx.parity.child_reference import open_reference
 from mx2onnx.parity.decoding import DECODING, ForcedDecoding
-from mx2onnx.parity.hosted import open_reference
 from mx2onnx.parity.pieces import PieceComparison
 from mx2onnx.parity.raw_text import compare_raw_text
 from mx2onnx.parity.recorded_outputs import RecordedReference, by_name, random_outputs
 from mx2onnx.parity.reference import Reference, Sample, family_of
 from mx2onnx.parity.report import PieceReport, Report
-from mx2onnx.parity.stored_samples import Recorder, StoredReference
+from mx2onnx.parity.stored_samples import SampleRecorder, StoredReference
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.parity.weights import weight_problems
 from mx2onnx.progress import track
@@ -34,11 +34,14 @@ from mx2onnx.source.locate import relocate
 from mx2onnx.translation.model import TRANSLATOR, TranslationModel
 
 Arrays = Mapping[str, npt.ArrayLike]
-Given = Arrays | Sequence[Arrays]  # Several batches are for one piece, which has to be named.
+Given = Arrays | Sequence[Arrays]  # A sequence holds several batches for one piece.
 
 
 class BundleComparison:
-    """MXNet loads the original files itself, so that a fault in our readers shows too."""
+    """Chooses the reference for a bundle, and compares its pieces with that.
+
+    MXNet loads the original files itself, so that a fault in our readers shows too.
+    """
 
     def __init__(
         self,
@@ -55,7 +58,7 @@ class BundleComparison:
         self.sources: dict[str, Path] = {}
         self._archives = Archives()  # Holds what `sources` was unpacked to.
         self.reference: Reference
-        self._recorder, self._is_live = Recorder(), not replay and recorded is None
+        self._recorder, self._is_live = SampleRecorder(), not replay and recorded is None
         require_device(device)
         if recorded is not None:
             self.reference = RecordedReference(self.bundle, recorded)
@@ -88,10 +91,10 @@ class BundleComparison:
 
     def piece(self, name: str, given: Given | None = None, *, layers: bool = False) -> PieceReport:
         """Compare on generated inputs, or on the given ones."""
-        return self._piece(name, given, layers, set())
+        return self._compare_piece(name, given, layers, set())
 
-    def _piece(
-        self, name: str, given: Given | None, layers: bool, agreed: set[object]
+    def _compare_piece(
+        self, name: str, given: Given | None, layers: bool, agreed_weights: set[object]
     ) -> PieceReport:
         session: Any
         if name == TRANSLATOR:
@@ -101,44 +104,57 @@ class BundleComparison:
             piece = self.bundle.piece(name)
             session = open_graph(graph := self.bundle.path(piece.file), device=self.device)
         comparison = PieceComparison(name, piece, graph, self._tolerance, self.device)
-        comparison.outputs(session, track(self._samples(name, piece, given), "case", label=name))
+        comparison.compare_outputs(
+            session, track(self._samples(name, piece, given), "case", label=name)
+        )
         del session  # It holds a copy of the weights.
-        wrong = weight_problems(graph, self.reference, agreed) if graph and self._is_live else {}
-        by_nodes = comparison.nodes(self.reference, wrong, is_real=given is not None)
-        for gap, own_advice in comparison.report.nodes.gaps() if comparison.report.nodes else ():
-            comparison.report.add_gap(gap, own_advice or _advice_without_mxnet(self.bundle))
+        wrong_weights = (
+            weight_problems(graph, self.reference, agreed_weights)
+            if graph and self._is_live
+            else {}
+        )
+        by_nodes = comparison.compare_nodes(
+            self.reference, wrong_weights, is_real=given is not None
+        )
+        report = comparison.report
+        for gap, own_advice in report.nodes.gaps() if report.nodes else ():
+            report.add_gap(gap, own_advice or _advice_without_mxnet(self.bundle))
         stored = self.reference if isinstance(self.reference, StoredReference) else None
         was_proved = stored is not None and piece.file not in stored.changed
         if not by_nodes and not was_proved:
-            comparison.blind_spots(
-                self._advice_on_blind_spots(comparison.report), is_generated=given is None
+            comparison.find_blind_spots(
+                self._advice_on_blind_spots(report), is_generated=given is None
             )
-        report = comparison.conclude(was_proved=was_proved)
+        comparison.conclude(was_proved=was_proved)
         if report.undefined:
             self._recorder.drop(name, report.undefined)
         if self._is_live and given is None and graph is not None:
             for dim, size in report.single_sizes.items():
                 gap = f"{dim} is declared free, but MXNet ran it only at {size}."
                 report.add_gap(gap, advice.fix_size())
-        if not layers and not (report.layers and report.problems and report.layers.layers):
+        explains_failure = report.problems and report.layers and report.layers.layers
+        if not layers and not explains_failure:
             report.layers = None
         return report
 
     def report(
         self, given: Given | None = None, *, layers: bool = False, piece: str | None = None
     ) -> Report:
-        """If it passes against live MXNet on generated inputs, some of them are stored."""
-        manifest, self._recorder = self.bundle.manifest, Recorder()
-        names = self._chosen(given, piece)
-        report = Report.of(self.bundle, self._description())
-        agreed: set[object] = set()
+        """Compare the bundle. A complete pass against live MXNet stores samples for a replay."""
+        manifest, self._recorder = self.bundle.manifest, SampleRecorder()
+        names = self._pieces_to_compare(given, piece)
+        report = Report.of(self.bundle, self._describe_reference())
+        agreed_weights: set[object] = set()
         with self._adding_advice():
-            report.pieces = [self._piece(name, given, layers, agreed) for name in names]
+            report.pieces = [
+                self._compare_piece(name, given, layers, agreed_weights) for name in names
+            ]
         report.remedies = list(dict.fromkeys(r for each in report.pieces for r in each.remedies))
-        is_whole = self._is_live and given is None and piece is None
-        if is_whole and report.verdict != "failed":  # A faulty piece would only show again.
+        is_complete = self._is_live and given is None and piece is None
+        if is_complete and report.verdict != "failed":  # Raw text would only repeat a failure.
             raw_text = compare_raw_text(self.bundle, self.reference, self.device)
-            report.pieces += [raw_text] if raw_text else []
+            if raw_text:
+                report.pieces.append(raw_text)
         report.replayed = isinstance(self.reference, StoredReference)
         report.notes = [
             f"{self._archives.original(path)} is not the file that was converted: "
@@ -156,11 +172,11 @@ class BundleComparison:
             )
         if any(piece.problems for piece in report.pieces) and (upgrade := old_runtime_advice()):
             report.notes.append(upgrade)
-        if report.passed and is_whole:
+        if report.passed and is_complete:
             report.notes += self._store_samples()
         return report
 
-    def _chosen(self, given: Given | None, piece: str | None) -> list[str]:
+    def _pieces_to_compare(self, given: Given | None, piece: str | None) -> list[str]:
         pieces = self.bundle.manifest.pieces
         if piece is not None or isinstance(given, Sequence):
             return [self.bundle.piece_name(piece)]
@@ -203,7 +219,7 @@ class BundleComparison:
         models = (load_graph(self.bundle.path(piece.file)) for piece in manifest.pieces.values())
         return weights_hash(models) != manifest.weights_sha256
 
-    def _description(self) -> str:
+    def _describe_reference(self) -> str:
         if not self._is_live:
             return self.reference.version()
         files = ", ".join(str(self._archives.original(path)) for path in self.sources.values())
@@ -219,7 +235,10 @@ class BundleComparison:
 
 
 def _advice_without_mxnet(bundle: Bundle) -> Advice:
-    """What the old system can show instead. It has neither seeded weights nor our random draws."""
+    """How the old system can check this bundle, if it can.
+
+    It cannot if the weights are random, or if every output is.
+    """
     pieces = bundle.manifest.pieces
     if bundle.manifest.random_weights:
         return Advice()

@@ -12,7 +12,7 @@ RELATIVE_TOLERANCE = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-11}
 
 @dataclass(frozen=True)
 class Difference:
-    """The element that comes closest to its tolerance, or passes it furthest."""
+    """The error of the worst element, which is the largest relative to its tolerance."""
 
     error: float = 0.0
     allowed: float = 0.0
@@ -37,7 +37,7 @@ def compare(
     max_atol: float = np.inf,
     min_atol: float = 0.0,
 ) -> Difference:
-    """Integers must be equal, and so must infinities and the places of NaNs."""
+    """Find the worst element. Integers, infinities and the places of NaNs must match exactly."""
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return Difference(np.inf, problem=f"is {describe(got)}, expected {describe(want)}")
     if (got == want).all():
@@ -58,11 +58,12 @@ def compare(
 
 
 def shares(error: Array, allowed: Array) -> Array:
+    """Each error divided by its tolerance. Above 1 is a mismatch."""
     with np.errstate(all="ignore"):
         return np.asarray(np.divide(error, allowed, out=np.zeros_like(error), where=error > 0))
 
 
 def is_varied(array: Array) -> bool:
-    """Whether it has two finite values that differ."""
+    """Whether the array has at least two different finite values."""
     finite = array if np.isfinite(array).all() else array[np.isfinite(array)]
     return bool(finite.size and finite.min() != finite.max())

@@ -1,4 +1,4 @@
-"""What `translate` really runs, made to look like one more graph and verified like one."""
+"""The engine that `translate` runs, wrapped as a graph so that it is verified like a piece."""
 
 from collections.abc import Mapping
 
@@ -23,7 +23,11 @@ DECODING = Piece(
 
 
 def forced_sample(tokens: Array, lengths: Array, prefixes: Array, log_probs: Array) -> Sample:
-    """`log_probs` are the reference's after `prefixes`. Both have a row for each beam."""
+    """A sample for `ForcedDecoding`.
+
+    `log_probs` are what the reference gives after `prefixes`. Both have a row for each beam. The
+    first sentence is left out of the outputs, since it ends early.
+    """
     beam, steps = len(prefixes) // len(tokens), prefixes.shape[1]
     kept = log_probs.reshape(len(tokens), beam, -1)[1:]
     likeliest = np.argsort(-kept)[:, :, :3]
@@ -34,9 +38,10 @@ def forced_sample(tokens: Array, lengths: Array, prefixes: Array, log_probs: Arr
 
 
 class ForcedDecoding:
-    """Decodes given prefixes, while the beams change places and the first sentence ends early.
+    """Decodes given prefixes, with the interface of an onnxruntime session.
 
-    The output has the log probabilities of the `likeliest` next ids; -inf for any that it missed.
+    To exercise the cache, the beams change places and the first sentence ends early. The output has
+    the log probabilities of the `likeliest` next ids, or -inf for one that the engine missed.
     """
 
     def __init__(self, model: TranslationModel, device: str) -> None:

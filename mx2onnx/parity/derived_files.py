@@ -1,4 +1,4 @@
-"""Checking what a bundle uses beside its portable graphs: text files, and derived graphs."""
+"""Checking a bundle's other files: its text files, and the graphs derived from its pieces."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,10 +26,10 @@ from mx2onnx.translation.derived import stored_graphs
 from mx2onnx.translation.graphs.derive import derive
 from mx2onnx.translation.model import TranslationModel
 
-Finding = tuple[Path, str | None]
+Finding = tuple[Path, str | None]  # A file, and what is wrong with it, if anything.
 ROWS = ("text files", "derived files")
 _REMAKE = f"Delete {FOLDER}/, which is made again. If you had run `optimize`, run it again."
-# How format version 1, which has no hashes, made each text file from its source.
+# Format version 1 stored no hashes of its text files, so these make them again from their sources.
 _REREAD: dict[str, Callable[[Path], str]] = {
     "vocab": lambda path: read_vocab(path).to_json(),
     "tgt_vocab": lambda path: read_vocab(path).to_json(),
@@ -40,10 +40,10 @@ _REREAD: dict[str, Callable[[Path], str]] = {
 def check_files(bundle: Bundle) -> Report:
     """A report with a row for each kind of file that is wrong."""
     report = Report.of(bundle)
-    texts = list(_texts(bundle, report.notes))
+    texts = list(_check_texts(bundle, report.notes))
     # A translator cannot be built without its vocabularies.
-    derived = [] if any(problem for _, problem in texts) else [*_translators(bundle)]
-    kinds = zip(ROWS, (texts, [*derived, *_variants(bundle)]), strict=True)
+    derived = [] if any(problem for _, problem in texts) else [*_check_translator_graphs(bundle)]
+    kinds = zip(ROWS, (texts, [*derived, *_check_optimized_graphs(bundle)]), strict=True)
     for kind, findings in kinds:
         names = [path.relative_to(bundle.folder).as_posix() for path, _ in findings]
         report.files += names
@@ -52,7 +52,7 @@ def check_files(bundle: Bundle) -> Report:
     return report
 
 
-def _texts(bundle: Bundle, notes: list[str]) -> Iterator[Finding]:
+def _check_texts(bundle: Bundle, notes: list[str]) -> Iterator[Finding]:
     for role, file in bundle.manifest.files.items():
         path = bundle.path(file)
         wanted = bundle.manifest.file_hashes.get(role) or _hash_from_source(bundle, role)
@@ -78,8 +78,8 @@ def _hash_from_source(bundle: Bundle, role: str) -> str | None:
     return None
 
 
-def _translators(bundle: Bundle) -> Iterator[Finding]:
-    """These are quick to derive again."""
+def _check_translator_graphs(bundle: Bundle) -> Iterator[Finding]:
+    """These are quick to derive, so each is compared with a fresh copy."""
     if DECODER not in bundle.manifest.pieces:
         return
     model = TranslationModel.of(bundle)
@@ -99,7 +99,7 @@ def _digest(graph: bytes, bundle: Bundle) -> str | None:
         return None
 
 
-def _variants(bundle: Bundle) -> Iterator[Finding]:
+def _check_optimized_graphs(bundle: Bundle) -> Iterator[Finding]:
     graphs = OptimizedGraphs(bundle)
     for name, piece in bundle.manifest.pieces.items():
         files = [(each, path) for each in PRECISIONS for path in graphs.files(name, each).values()]
@@ -112,10 +112,10 @@ def _variants(bundle: Bundle) -> Iterator[Finding]:
         del session
         for precision, path in files:
             try:
-                # Values would not show all damage, within int8's tolerance or behind an argmax.
+                # The digest shows damage that int8's tolerance or an argmax would hide.
                 is_intact = is_as_sealed(load_graph(path))
                 problem = "is not what `optimize` wrote" if is_intact is False else None
-                # `optimize` may have judged int8 on real inputs, which suit it better.
+                # An intact int8 graph is not run: it may have been calibrated for real inputs.
                 if samples and not problem and (precision != "int8" or is_intact is None):
                     session = open_variant(path)
                     results = [run_graph(session, sample.inputs) for sample in samples]

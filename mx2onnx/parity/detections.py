@@ -6,23 +6,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.parity.tolerance import Tolerance, kept
+from mx2onnx.parity.tolerance import Tolerance, known_values
 from mx2onnx.runtime.closeness import element_errors
 
 _LEAST_COLUMNS = 5  # A score and a box.
-_WIDEST = 32  # A wider output, such as masks, follows the order that the others give.
+_WIDEST = 32  # Columns. A wider output, such as masks, is reordered but not matched on.
 
 
 def in_order_of(
     got: Sequence[Array], want: Sequence[Array | None], tolerance: Tolerance
 ) -> list[Array]:
-    """`got`, with each image's rows where `want` has them. Classes, scores and boxes may be apart.
+    """Reorder each image's detections in `got` to match `want`.
 
-    Rows change places only if some column of varied numbers, the score, agrees where it was.
+    Classes, scores and boxes may be separate outputs. Rows move only if a column of fractions,
+    which is the score, already agrees in place, so that a wrong ranking still shows.
     """
     tables: dict[tuple[int, ...], dict[int, Array]] = defaultdict(dict)
     for index, (mine, theirs) in enumerate(zip(got, want, strict=True)):
-        whole = None if theirs is None else kept(mine, theirs)[1]
+        whole = None if theirs is None else known_values(mine, theirs)[1]
         if whole is not None and mine.size and mine.ndim >= 2 and mine.shape == whole.shape:
             tables[mine.shape[:2]][index] = whole
     ordered = list(got)
@@ -35,7 +36,7 @@ def in_order_of(
         sides = ([got[i], table[i], tolerance.allowances(table[i])] for i in narrow)
         columns = ([a.reshape(images, rows, -1) for a in side] for side in zip(*sides, strict=True))
         mine, theirs, allowed = (np.concatenate(side, 2, dtype=np.float64) for side in columns)
-        orders = np.stack(list(map(_matching, mine, theirs, allowed)))
+        orders = np.stack(list(map(_matching_order, mine, theirs, allowed)))
         for index in table:
             listed = got[index].reshape(images, rows, -1)
             ordered[index] = np.take_along_axis(listed, orders[..., None], 1).reshape(
@@ -44,7 +45,7 @@ def in_order_of(
     return ordered
 
 
-def _matching(got: Array, want: Array, allowed: Array) -> Array:
+def _matching_order(got: Array, want: Array, allowed: Array) -> Array:
     order = np.arange(len(want))
     agrees = element_errors(got, want) <= allowed
     if not (agrees.all(0) & (want != np.round(want)).any(0)).any():

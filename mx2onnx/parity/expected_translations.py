@@ -22,7 +22,7 @@ def compare_translations(
     alpha: float | None,
     encoding: str | None,
 ) -> PieceReport:
-    """The error is the share of lines that differ."""
+    """Translate `source` and compare with `target`. The error is the share of lines that differ."""
     lines, expected = (list(read_lines(user_path(file), encoding)) for file in (source, target))
     if len(lines) != len(expected) or not any(map(plain, lines)):
         raise InputError(

@@ -15,18 +15,20 @@ from mx2onnx.graph.reader import load_graph
 from mx2onnx.parity.advice import Advice
 from mx2onnx.parity.compare import Difference, is_varied
 from mx2onnx.parity.detections import in_order_of
-from mx2onnx.parity.layers.comparison import LayerComparison, Walk
+from mx2onnx.parity.layers.comparison import LayerComparison, SampleWalk
 from mx2onnx.parity.layers.report import LayersReport
 from mx2onnx.parity.reference import Reference, Sample
 from mx2onnx.parity.report import PieceReport
 from mx2onnx.parity.rounding import is_rounding
-from mx2onnx.parity.sensitivity import Shaken, unseen_nodes
-from mx2onnx.parity.tolerance import Tolerance, kept, relative_error
+from mx2onnx.parity.sensitivity import Shaken, undetectable_nodes
+from mx2onnx.parity.tolerance import Tolerance, known_values, relative_error
 from mx2onnx.runtime.backend import runtime_errors
 
-_WALKED, _KEPT = 2, 4  # Samples for the nodes, and to look for blind spots.
-_SMOOTH = 0.25  # A node that uses more of its tolerance is not taken for an example of rounding.
-# Without the nodes' word for it, more rounding than this could hide a fault.
+_SAMPLES_FOR_NODES = 2
+_SAMPLES_KEPT = 4  # To look for blind spots.
+# A run is an example of mere rounding only if no node used more than this of its tolerance.
+_MAX_ROUNDING_SHARE = 0.25
+# Unless the nodes were compared too, more rounding than this could hide a fault.
 _SMALL_ERROR, _FEW_VALUES = 0.01, 0.05
 
 
@@ -34,11 +36,14 @@ _SMALL_ERROR, _FEW_VALUES = 0.01, 0.05
 class _Mismatch:
     sample: Sample
     results: list[Array]
-    walk: Walk | None = None
+    walk: SampleWalk | None = None
 
 
 class PieceComparison:
-    """Call `outputs`, then `nodes` or `blind_spots`, and then `conclude`."""
+    """Fills in `report` for one piece.
+
+    Call `compare_outputs`, then `compare_nodes` or `find_blind_spots`, and then `conclude`.
+    """
 
     def __init__(
         self, name: str, piece: Piece, graph: Path | None, tolerance: Tolerance, device: str
@@ -52,47 +57,55 @@ class PieceComparison:
         self._faults: list[str] = []
         self._has_while_loop = False
 
-    def outputs(self, session: Any, samples: Iterable[Sample]) -> None:
-        """Names, then types and shapes, then values."""
-        report, telling = self.report, set()
+    def compare_outputs(self, session: Any, samples: Iterable[Sample]) -> None:
+        """Check the names first, then types and shapes, then values."""
+        report, informative = self.report, set()
         inputs = [spec.name for spec in session.get_inputs()]
         outputs = [spec.name for spec in session.get_outputs()]
         for sample in samples:
             if problem := _name_problem(self._piece, inputs, outputs, sample):
                 report.problems.append(problem)
                 break
-            self._note(sample)
+            self._keep_sample(sample)
             try:
                 results = session.run(None, sample.inputs)
             except runtime_errors() as error:
                 report.fail(sample.name, f"does not run: {' '.join(str(error).split())}")
                 continue
-            if self._record(sample, results):
+            if self._record_differences(sample, results):
                 self._mismatches.append(_Mismatch(sample, results))
             pairs = zip(outputs, sample.outputs, strict=True)
-            telling |= {name for name, y in pairs if name in telling or y is None or _tells(y)}
+            informative |= {
+                name for name, y in pairs if name in informative or y is None or _is_informative(y)
+            }
             if sample.permute:
                 _refute_other_orders(report, session, sample, self._tolerance)
-        report.uninformative = [name for name in outputs if report.cases and name not in telling]
+        report.uninformative = [
+            name for name in outputs if report.cases and name not in informative
+        ]
 
-    def nodes(self, reference: Reference, wrong_weights: Mapping[str, str], is_real: bool) -> bool:
-        """Whether they could be compared. The smallest case that differs comes first."""
+    def compare_nodes(
+        self, reference: Reference, wrong_weights: Mapping[str, str], is_real: bool
+    ) -> bool:
+        """Returns whether they could be compared. It starts with the smallest case that differs."""
         report, self._faults = self.report, list(wrong_weights.values())
         if self._graph is None or self._piece.mxnet_order is None:
             report.layers = LayersReport(has_symbol=False)
             return False
         report.layers = LayersReport(unavailable="there are no inputs to compare on")
-        differing = sorted(self._mismatches, key=lambda each: _size(each.sample))
+        differing = sorted(self._mismatches, key=lambda each: _input_size(each.sample))
         others = [s for s in self._samples if all(m.sample is not s for m in differing)]
-        samples = [*(each.sample for each in differing), *others][: max(len(differing), _WALKED)]
-        walks: list[Walk] = []
+        samples = [*(each.sample for each in differing), *others][
+            : max(len(differing), _SAMPLES_FOR_NODES)
+        ]
+        walks: list[SampleWalk] = []
         try:
             internals = reference.internals(report.name)
             comparison = LayerComparison(
                 self._graph, internals, self._tolerance, wrong_weights, self._device
             )
             for sample in samples:
-                walks.append(comparison.on(sample, is_real=is_real))
+                walks.append(comparison.compare(sample, is_real=is_real))
                 if walks[-1].report.faults:
                     break
         except NoReferenceError as error:
@@ -107,17 +120,17 @@ class PieceComparison:
             report.nodes, self._has_while_loop = comparison.coverage(), comparison.has_while_loop
         return bool(walks)
 
-    def blind_spots(self, advice: Advice, *, is_generated: bool) -> None:
-        """Outputs alone prove a graph only if an error at any depth would show in them."""
+    def find_blind_spots(self, advice: Advice, *, is_generated: bool) -> None:
+        """Add a gap if an error at some node would not show in the outputs."""
         report = self.report
         if self._graph is None or report.problems or not report.worst_case:
             return
         compared = [i for i, name in enumerate(self._names) if name not in report.not_compared]
-        cases = [sample.inputs for sample in sorted(self._samples, key=_size)]
-        # Where a family made the cases for a graph of its own, what they hide the weights make
-        # small, such as scores in an attention that is nearly even.
+        cases = [sample.inputs for sample in sorted(self._samples, key=_input_size)]
+        # A family's cases for its own graph reach every node. Small weights may still damp an
+        # error, as in an attention that is nearly uniform, so a larger error is tried too.
         multiples = (1, 100) if is_generated and self._piece.mxnet_order is None else (1,)
-        unseen = unseen_nodes(
+        unseen = undetectable_nodes(
             self._graph, cases, compared, self._tolerance, self._device, multiples
         )
         if unseen:
@@ -129,17 +142,22 @@ class PieceComparison:
         if report.not_compared:
             report.add_gap(f"{first_few(report.not_compared)} could not be compared.", advice)
 
-    def conclude(self, *, was_proved: bool = False) -> PieceReport:
-        """`was_proved` says that this very graph has passed node by node."""
-        report, shaken = self.report, None
+    def conclude(self, *, was_proved: bool = False) -> None:
+        """Report each mismatch as rounding or as a fault.
+
+        `was_proved` says that this same graph has passed node by node before.
+        """
+        report, noise = self.report, None
         for mismatch in self._mismatches:
             sample, walk = mismatch.sample, mismatch.walk
             if not (report.problems or self._faults) and self._graph is not None:
                 if walk and walk.met_nan:
                     report.undefined.append(sample.name)
                     continue
-                shaken = shaken or _LazyShaken(self._graph, self._device)
-                if self._excuse(mismatch, shaken, is_proved=was_proved or walk is not None):
+                noise = noise or _RoundingNoise(self._graph, self._device)
+                if self._explain_by_rounding(
+                    mismatch, noise, is_proved=was_proved or walk is not None
+                ):
                     continue
             for name, got, want in zip(self._names, mismatch.results, sample.outputs, strict=True):
                 if want is not None and (problem := self._tolerance.difference(got, want).problem):
@@ -153,19 +171,19 @@ class PieceComparison:
             report.layers.outputs_agree = not self._mismatches
             report.layers.is_rounding = not report.problems
         report.problems += self._faults
-        return report
 
-    def _note(self, sample: Sample) -> None:
+    def _keep_sample(self, sample: Sample) -> None:
         self.report.cases.append(sample.name)
         shapes = tuple(array.shape for array in sample.inputs.values())
-        self._samples[_KEPT - 1 :] = [sample]  # The ordinary cases come first, the sharp last.
+        # Keep the first few, which are ordinary, and the last, which is the most demanding.
+        self._samples[_SAMPLES_KEPT - 1 :] = [sample]
         for spec, shape in zip(self._piece.inputs, shapes, strict=True):
             for word, size in zip(spec.shape, shape, strict=False):
                 if isinstance(word, str):
                     self.report.sizes[word] = sorted({*self.report.sizes.get(word, ()), size})
 
-    def _record(self, sample: Sample, results: Sequence[Array]) -> bool:
-        """Whether any output differs."""
+    def _record_differences(self, sample: Sample, results: Sequence[Array]) -> bool:
+        """Returns whether any output differs."""
         differs = False
         for name, got, want in zip(self._names, results, sample.outputs, strict=True):
             if want is not None:
@@ -176,28 +194,31 @@ class PieceComparison:
                 self.report.not_compared.append(name)
         return differs
 
-    def _excuse(self, mismatch: _Mismatch, shaken: "_LazyShaken", *, is_proved: bool) -> bool:
+    def _explain_by_rounding(
+        self, mismatch: _Mismatch, noise: "_RoundingNoise", *, is_proved: bool
+    ) -> bool:
+        """If rounding alone can account for the mismatch, note that in the report and return True."""
         sample, walk, tolerance = mismatch.sample, mismatch.walk, self._tolerance
         want = sample.outputs
         if walk and walk.mxnet_outputs and self._has_while_loop:  # Without MXNet's stale rows.
             want = [y if y is None else z for y, z in zip(want, walk.mxnet_outputs, strict=True)]
 
         def ordered(got: Sequence[Array], want: Sequence[Array | None]) -> Sequence[Array]:
-            return in_order_of(got, want, tolerance) if shaken.ranks else got
+            return in_order_of(got, want, tolerance) if noise.has_ranking else got
 
         got = ordered(mismatch.results, want)
         examples = []
-        if walk and walk.mxnet_outputs and walk.roughest < _SMOOTH:
+        if walk and walk.mxnet_outputs and walk.worst_share < _MAX_ROUNDING_SHARE:
             examples = [(walk.onnx_outputs, walk.mxnet_outputs)]
-        draws = itertools.chain(examples, shaken.draws(sample.inputs))
+        draws = itertools.chain(examples, noise.draws(sample.inputs))
         pairs = ((ordered(moved, still), still) for moved, still in draws)
-        # The user's own tolerance is their word on rounding.
+        # Nothing beyond a tolerance that the user chose is put down to rounding.
         if not is_rounding(got, want, pairs if tolerance.rtol is None else (), tolerance):
             return False
         found, is_large = [], False
         for name, mine, theirs in zip(self._names, got, want, strict=True):
             if theirs is not None and tolerance.difference(mine, theirs).problem:
-                words, is_small = _extent(*kept(mine, theirs), tolerance)
+                words, is_small = _describe_difference(*known_values(mine, theirs), tolerance)
                 found.append(f"{name} {words}")
                 is_large |= not is_small
         said = "; ".join(found) or "the same rows came out, some in another order or unwritten"
@@ -210,25 +231,25 @@ class PieceComparison:
         return True
 
 
-class _LazyShaken:
-    """Most mismatches are settled before this graph is needed."""
+class _RoundingNoise:
+    """Runs the graph with simulated rounding. Opened on first use, since few mismatches need it."""
 
     def __init__(self, graph: Path, device: str) -> None:
         self._graph, self._device = graph, device
-        self._shaken: Shaken | None = None
+        self._noisy: Shaken | None = None
         ops = {node.op_type for node in load_graph(graph).graph.all_nodes()}
-        self.ranks = bool(ops & {"TopK", "NonMaxSuppression"})
+        self.has_ranking = bool(ops & {"TopK", "NonMaxSuppression"})
 
     def draws(self, inputs: Mapping[str, Array]) -> Iterator[tuple[list[Array], list[Array]]]:
         try:
-            self._shaken = self._shaken or Shaken(self._graph, self._device, rounding=True)
-            yield from self._shaken.draws(inputs)
+            self._noisy = self._noisy or Shaken(self._graph, self._device, rounding=True)
+            yield from self._noisy.draws(inputs)
         except InputError:
             return
 
 
-def _extent(got: Array, want: Array, tolerance: Tolerance) -> tuple[str, bool]:
-    """How far two results are apart, and whether that is little."""
+def _describe_difference(got: Array, want: Array, tolerance: Tolerance) -> tuple[str, bool]:
+    """How far two results are apart in words, and whether the difference is small."""
     if got.shape != want.shape:
         return f"has the shape {list(got.shape)}, where the reference has {list(want.shape)}", False
     count = int((tolerance.shares(got, want) > 1).sum())
@@ -237,16 +258,16 @@ def _extent(got: Array, want: Array, tolerance: Tolerance) -> tuple[str, bool]:
     return words, count <= _FEW_VALUES * want.size or relative_error([(got, want)]) < _SMALL_ERROR
 
 
-def _tells(output: Array) -> bool:
-    """Not if it is one number or no number throughout, or the same in every row."""
-    output = kept(np.asarray(output), output)[1]
+def _is_informative(output: Array) -> bool:
+    """False if the output is constant, has no finite value, or is the same in every row."""
+    output = known_values(np.asarray(output), output)[1]
     has_same_rows = output.ndim > 1 and len(output) > 1 and (output[0] == output[1:]).all()
     return bool(
         np.isfinite(output).all() if output.size == 1 else is_varied(output) and not has_same_rows
     )
 
 
-def _size(sample: Sample) -> int:
+def _input_size(sample: Sample) -> int:
     return sum(array.size for array in sample.inputs.values())
 
 

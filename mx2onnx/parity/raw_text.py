@@ -1,4 +1,4 @@
-"""The whole path: a few raw lines through the toolkit's own text handling, and through ours."""
+"""Comparing the whole path from raw text to answer with the toolkit's own text handling."""
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.parity.compare import Difference
@@ -6,7 +6,7 @@ from mx2onnx.parity.reference import Reference, TextAnswer, family_of
 from mx2onnx.parity.report import PieceReport
 
 NAME = "raw text"
-_TIE = 1e-3  # Of the score, or absolutely below 1. Rounding stays a hundred times smaller.
+_TIE = 1e-3  # Relative, or absolute for a score below 1. Rounding is a hundred times smaller.
 
 
 def compare_raw_text(bundle: Bundle, reference: Reference, device: str) -> PieceReport | None:

@@ -41,14 +41,16 @@ class RecordedReference(Reference):
                 f"{', '.join(self._outputs) or 'no arrays'}, but {piece} gives {', '.join(names)}. "
                 "Save them under those names, or in that order without names."
             )
-        # Other draws give other values, which neither agree nor show a fault.
+        # A random output cannot be compared with a recording, which had other draws.
         known = recorded.keys() - random_outputs(self._bundle.path(self._bundle.piece(piece).file))
         return [
-            _fitted(recorded[spec.name], spec) if spec.name in known else None for spec in specs
+            _cast_recorded(recorded[spec.name], spec) if spec.name in known else None
+            for spec in specs
         ]
 
 
 def random_outputs(path: Path) -> set[str | None]:
+    """The names of the graph's outputs that depend on a random node."""
     if not has_draws(path):
         return set()
     graph, drawn = load_graph(path).graph, set[ir.Value]()
@@ -65,15 +67,15 @@ def random_outputs(path: Path) -> set[str | None]:
 
 
 def by_name(arrays: Mapping[str, _Item], specs: Sequence[TensorSpec]) -> Mapping[str, _Item]:
-    """`numpy.savez(file, *arrays)` calls them arr_0, arr_1 and so on."""
+    """Name the arrays that `numpy.savez(file, *arrays)` saved as arr_0, arr_1 and so on."""
     names = {f"arr_{place}": spec.name for place, spec in enumerate(specs)}
     if arrays.keys() <= names.keys() and not arrays.keys() & set(names.values()):
         return {names[key]: array for key, array in arrays.items()}
     return arrays
 
 
-def _fitted(recorded: npt.ArrayLike, spec: TensorSpec) -> Array:
-    """A list or a text file may have changed its type on the way."""
+def _cast_recorded(recorded: npt.ArrayLike, spec: TensorSpec) -> Array:
+    """Restore the output's type, which a list or a text file may have changed."""
     array = np.asarray(recorded)
     if (cast := cast_exactly(array, spec.dtype)) is None:
         raise InputError(f"the recorded {spec.name} has values that {spec.dtype} cannot hold.")

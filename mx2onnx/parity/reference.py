@@ -35,7 +35,7 @@ class TextAnswer:
     """What one raw line became, at each stage that can go wrong."""
 
     read: list[Any]  # The ids that the model was given.
-    chosen: list[Any]  # What it picked: tokens, classes or places. Rounding can turn a tie here.
+    chosen: list[Any]  # What it picked: tokens, classes or places. Rounding can flip a tie here.
     score: float  # Of that choice.
     text: str  # The choice in words.
 
@@ -51,11 +51,11 @@ class TextProbe:
 class Reference(ABC):
     """The original model, loaded by MXNet itself."""
 
-    # A type that the model computes in. An output of a finer type is held to this one's tolerance.
+    # The least precise type that the model computes in. Its tolerance applies to every output.
     precision: str | None = None
 
     def version(self) -> str:
-        """What computes the outputs."""
+        """The name and version of what computes the outputs, for the report."""
         return f"MXNet {sys.modules['mxnet'].__version__}" if "mxnet" in sys.modules else "MXNet"
 
     def close(self) -> None:  # noqa: B027
@@ -74,11 +74,11 @@ class Reference(ABC):
         """MXNet's outputs for a piece that was translated from a symbol."""
 
     def internals(self, piece: str) -> "Internals":
-        """The symbol that such a piece was translated from."""
+        """The symbol that the piece was translated from, and a way to run parts of it."""
         raise NoReferenceError("that takes live MXNet and the original model.")
 
     def read_text(self, lines: Sequence[str]) -> list[TextAnswer] | None:
-        """The lines of a `TextProbe`, through the toolkit's own text handling and search."""
+        """Answer a `TextProbe`'s lines with the toolkit's own text handling and search."""
         return None
 
     def weight(self, name: str) -> Array | None:

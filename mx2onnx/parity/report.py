@@ -17,23 +17,21 @@ REPORT_VERSION = 1
 @dataclass
 class PieceReport:
     name: str
-    cases: list[str] = field(default_factory=list)  # Those that were compared.
+    cases: list[str] = field(default_factory=list)  # The names of the samples that were compared.
     worst: Difference = field(default_factory=Difference)
     worst_case: str | None = None
     orders_refuted: int = 0  # Other orders of the inputs that were tried, and did not agree.
     not_compared: list[str] = field(default_factory=list)  # Outputs of a random operator.
     problems: list[str] = field(default_factory=list)
     failed_cases: list[str] = field(default_factory=list)
-    layers: LayersReport | None = None  # If they were asked for, or one is at fault.
+    layers: LayersReport | None = None  # Kept if it was asked for, or explains a failure.
     nodes: Coverage | None = None  # If it was compared node by node.
     gaps: list[str] = field(default_factory=list)  # What keeps it from being proved.
     remedies: list[Give] = field(default_factory=list)  # Arguments that may close those gaps.
     rounding: list[str] = field(default_factory=list)  # Differences that are no fault.
-    undefined: list[str] = field(
-        default_factory=list
-    )  # Generated cases that the model cannot take.
+    undefined: list[str] = field(default_factory=list)  # Generated cases that make a NaN inside.
     uninformative: list[str] = field(default_factory=list)  # Outputs that never varied.
-    sizes: dict[str, list[int]] = field(default_factory=dict)  # At which each free size ran.
+    sizes: dict[str, list[int]] = field(default_factory=dict)  # The sizes of each free dimension.
     graph: dict[str, Any] = field(default_factory=dict)  # Its hash and inputs, if it is a file.
 
     @property
@@ -51,7 +49,7 @@ class PieceReport:
 
     @property
     def nodes_tested(self) -> str:
-        """For a table."""
+        """How many nodes were tested, as a cell of a table."""
         return f"{self.nodes.tested:,} of {self.nodes.total:,}" if self.nodes else "-"
 
     def remarks(self) -> list[str]:
@@ -119,7 +117,7 @@ class Report:
     bundle: str
     reference: str  # What the pieces were compared with.
     pieces: list[PieceReport]
-    assumptions: list[str]  # The settings in words. The reference is given them too.
+    assumptions: list[str]  # The settings in words. The reference uses the same ones.
     random_weights: bool = False
     notes: list[str] = field(default_factory=list)
     replayed: bool = False  # Against MXNet's stored outputs, not against MXNet itself.
@@ -133,7 +131,7 @@ class Report:
 
     @classmethod
     def of(cls, bundle: Bundle, reference: str = "nothing", **fields: Any) -> Self:
-        """One without pieces so far."""
+        """A report on this bundle, with no pieces yet."""
         manifest = bundle.manifest
         known = manifest.settings_in_words(), manifest.random_weights
         fields |= {"caveat": manifest.caveat, "settings": manifest.stated()}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mx2onnx.arrays import Array
-from mx2onnx.parity.tolerance import Tolerance, kept
+from mx2onnx.parity.tolerance import Tolerance, known_values
 
 _MARGIN = 4
 
@@ -16,9 +16,10 @@ def is_rounding(
     draws: Iterable[tuple[Sequence[Array], Sequence[Array]]],
     tolerance: Tolerance,
 ) -> bool:
-    """Each draw is a pair of results that are known to differ by rounding alone.
+    """Whether `got` differs from `want` by no more than rounding could cause.
 
-    Errors are compared by rank, not by place: in a chaotic model, which values move is chance.
+    Each of `draws` is a pair of results that are known to differ by rounding alone. Errors are
+    compared in sorted order, since in a chaotic model it is chance which values move.
     """
     unexplained: dict[int, Array | None] = {}  # None where the shapes differ.
     for index, (mine, theirs) in enumerate(zip(got, want, strict=True)):
@@ -30,22 +31,23 @@ def is_rounding(
         if mine.shape == theirs.shape:
             shares = tolerance.shares(mine, theirs)
             unexplained[index] = np.sort(shares[shares > 1])[::-1]
-    for moved, still in draws if unexplained else ():
+    for noisy, clean in draws if unexplained else ():
         for index, excess in list(unexplained.items()):
-            if _covers(moved[index], still[index], want[index], excess, tolerance):
+            if _is_as_large(noisy[index], clean[index], want[index], excess, tolerance):
                 del unexplained[index]
         if not unexplained:
             break
     return not unexplained
 
 
-def _covers(
-    moved: Array, still: Array, want: Array | None, excess: Array | None, tolerance: Tolerance
+def _is_as_large(
+    noisy: Array, clean: Array, want: Array | None, excess: Array | None, tolerance: Tolerance
 ) -> bool:
-    if moved.shape != still.shape or excess is None:
-        return moved.shape != still.shape
-    if want is not None and want.shape == still.shape:
-        moved, still = kept(moved, want)[0], kept(still, want)[0]
-    reach = np.sort(tolerance.shares(moved, still), axis=None)[::-1][: len(excess)].repeat(2)
+    """Whether this draw's errors, with a margin, are as many and as large as `excess`."""
+    if noisy.shape != clean.shape or excess is None:
+        return noisy.shape != clean.shape
+    if want is not None and want.shape == clean.shape:
+        noisy, clean = known_values(noisy, want)[0], known_values(clean, want)[0]
+    noise = np.sort(tolerance.shares(noisy, clean), axis=None)[::-1][: len(excess)].repeat(2)
     with np.errstate(over="ignore"):
-        return len(reach) >= len(excess) and bool((excess <= _MARGIN * reach[: len(excess)]).all())
+        return len(noise) >= len(excess) and bool((excess <= _MARGIN * noise[: len(excess)]).all())

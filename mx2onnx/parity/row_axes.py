@@ -1,4 +1,4 @@
-"""Trying a new bundle's graph on generated inputs, for the axis along which it may be split."""
+"""Finding a new bundle's independent rows, by running its graph on generated inputs."""
 
 import functools
 import math
@@ -21,7 +21,7 @@ _MOST_NODES, _MOST_BYTES = 20_000, 2**30  # Beyond these, loading a graph takes 
 
 
 def show_row_axes(bundle: Bundle, name: str, examples: Mapping[str, int]) -> RowAxes | None:
-    """None leaves it to the first data that need splitting."""
+    """The axes along which a batch may be split, or None to find them later on the user's data."""
     piece = bundle.piece(name)
     graph = load_graph(bundle.path(piece.file)).graph
     is_large = len(graph) > _MOST_NODES or bundle.manifest.weights_bytes > _MOST_BYTES
@@ -57,7 +57,7 @@ def show_row_axes(bundle: Bundle, name: str, examples: Mapping[str, int]) -> Row
 def _sizes_that_run(
     specs: Sequence[TensorSpec], examples: Mapping[str, int], run: Run
 ) -> Sizes | None:
-    """Verification searches far longer, and for two choices. Here one of the likeliest will do."""
+    """The first of the likeliest sizes that the graph runs at. Verification searches longer."""
     tried: list[Sizes] = []
     found: list[Sizes] = []
 

@@ -18,7 +18,7 @@ FILE = "reference.npz"
 FORMAT_VERSION = 1
 _BUDGET_BYTES = 4_500_000
 _SAMPLES_PER_PIECE = 4
-_VALUES_PER_SAMPLE = 32_768  # Of larger outputs, only values at even distances are kept.
+_VALUES_PER_SAMPLE = 32_768  # Of larger outputs, only evenly spaced values are kept.
 _BYTES_PER_ARRAY = 400  # Its headers in the archive, and its entry in the index.
 _MAX_OUTPUT_SIZE = 2**31
 
@@ -42,8 +42,8 @@ class Index(BaseModel):
     entries: list[Entry] = []
 
 
-class Recorder:
-    """Watches the samples go by, and stores those that fit."""
+class SampleRecorder:
+    """Copies samples as they are compared, and stores those that fit the budget."""
 
     def __init__(self) -> None:
         self._seen: dict[str, list[tuple[Entry, dict[str, Array]]]] = defaultdict(list)
@@ -55,7 +55,7 @@ class Recorder:
             count = max(_VALUES_PER_SAMPLE // len(sample.outputs), 1)
             for index, output in enumerate(sample.outputs):
                 if output is not None:
-                    arrays[f"out.{index}"] = output.flat[_places(output.size, count)]
+                    arrays[f"out.{index}"] = output.flat[_kept_positions(output.size, count)]
             entry = Entry(
                 piece=piece,
                 name=sample.name,
@@ -65,12 +65,12 @@ class Recorder:
                 ],
                 permute=sample.permute,
             )
-            if _size(arrays) <= _BUDGET_BYTES:
+            if _stored_bytes(arrays) <= _BUDGET_BYTES:
                 seen.append((entry, arrays))
             yield sample
 
     def drop(self, piece: str, cases: list[str]) -> None:
-        """Those whose outputs were not judged. A replay would take them for faults."""
+        """Forget cases whose outputs were not judged, since a replay would take them for faults."""
         self._seen[piece] = [each for each in self._seen[piece] if each[0].name not in cases]
         if not self._seen[piece]:
             del self._seen[piece]
@@ -87,10 +87,15 @@ class Recorder:
         )
         stored: dict[str, Array] = {}
         for done, seen in enumerate(self._seen.values()):
-            share = _size(stored) + (_BUDGET_BYTES - _size(stored)) / (len(self._seen) - done)
+            share = _stored_bytes(stored) + (_BUDGET_BYTES - _stored_bytes(stored)) / (
+                len(self._seen) - done
+            )
             limit = len(index.entries) + _SAMPLES_PER_PIECE
-            for entry, arrays in reversed(seen):  # The ordinary cases come first, the sharp last.
-                if len(index.entries) < limit and _size(stored) + _size(arrays) <= share:
+            for entry, arrays in reversed(seen):  # The last cases are the most demanding.
+                if (
+                    len(index.entries) < limit
+                    and _stored_bytes(stored) + _stored_bytes(arrays) <= share
+                ):
                     stored |= {
                         f"{len(index.entries)}.{key}": array for key, array in arrays.items()
                     }
@@ -151,28 +156,28 @@ class StoredReference(Reference):
     def _sample(self, number: int, entry: Entry) -> Sample:
         inputs = {name: self._arrays[f"{number}.in.{i}"] for i, name in enumerate(entry.inputs)}
         outputs = [
-            None if shape is None else _unfold(self._arrays[f"{number}.out.{i}"], shape)
+            None if shape is None else _masked_output(self._arrays[f"{number}.out.{i}"], shape)
             for i, shape in enumerate(entry.shapes)
         ]
         return Sample(entry.name, inputs, outputs, entry.permute)
 
 
-def _places(size: int, count: int) -> Array:
+def _kept_positions(size: int, count: int) -> Array:
     count = min(size, count)
     return np.arange(count) * (size - 1) // max(count - 1, 1)
 
 
-def _unfold(values: Array, shape: Sequence[int]) -> Array:
+def _masked_output(values: Array, shape: Sequence[int]) -> Array:
     size = math.prod(shape)
     if size > _MAX_OUTPUT_SIZE or (size and not values.size):
         raise ValueError(shape)
     output: Array = np.zeros(shape, values.dtype).view(np.ma.MaskedArray)
     output[...] = np.ma.masked
-    output.flat[_places(size, values.size)] = values
+    output.flat[_kept_positions(size, values.size)] = values
     return output
 
 
-def _size(arrays: Mapping[str, Array]) -> int:
+def _stored_bytes(arrays: Mapping[str, Array]) -> int:
     return sum(array.nbytes + _BYTES_PER_ARRAY for array in arrays.values())
 
 

@@ -10,14 +10,14 @@ from mx2onnx.arrays import Array
 from mx2onnx.parity.compare import RELATIVE_TOLERANCE, Difference, compare, shares
 from mx2onnx.runtime.closeness import allowed_errors, element_errors, mask_fills
 
-# What MXNet's own exporter allows the transformer's logits. No float32 output gets more.
+# The ceiling for any float32 output. MXNet's own exporter allows this for transformer logits.
 MAX_FLOAT32_ATOL = 1.5e-3
 # Quantizing costs up to about a third of this. Unrelated numbers are off by 1 or more.
 MAX_INT8_ERROR = 0.5
-MAX_FLOAT16_ERROR = 0.05  # Of a whole output, for a float32 model whose layers were halved.
-MAX_SCORE_ERROR = 1e-3  # Other tokens with the same score are a near-tie.
+MAX_FLOAT16_ERROR = 0.05  # Over a whole output, for a float32 model cast to float16.
+MAX_SCORE_ERROR = 1e-3  # Two translations whose scores are this close are a near-tie.
 MAX_INT8_SCORE_ERROR = 0.1  # For the median sentence, as a share of its score plus 1.
-MAX_OTHER_TRANSLATIONS = 0.01  # The share of lines that may differ: rounding can turn a near-tie.
+MAX_OTHER_TRANSLATIONS = 0.01  # The share of lines that may differ: rounding can flip a near-tie.
 
 
 class Agreement(NamedTuple):
@@ -34,8 +34,8 @@ class Tolerance:
     min_atol: float = 0.0
 
     def difference(self, got: Array, want: Array) -> Difference:
-        """Element by element."""
-        got, want = kept(got, want)
+        """Compare element by element."""
+        got, want = known_values(got, want)
         return compare(got, want, *self._limits(want))
 
     def allowances(self, want: Array) -> Array:
@@ -43,7 +43,7 @@ class Tolerance:
 
     def shares(self, got: Array, want: Array) -> Array:
         """How much of its tolerance each element uses. The shapes must be the same."""
-        got, want = kept(got, want)
+        got, want = known_values(got, want)
         return shares(element_errors(got, want), self.allowances(want))
 
     def _limits(self, want: Array) -> tuple[float, float, float]:
@@ -51,8 +51,8 @@ class Tolerance:
             return 0.0, np.inf, 0.0
         own = RELATIVE_TOLERANCE[want.dtype.name]
         usual = max(own, RELATIVE_TOLERANCE.get(self.precision or "", 0))
-        if self.rtol is not None:  # A stricter policy is about outputs.
-            return max(self.rtol, usual * self.inner), np.inf, self.min_atol
+        if self.rtol is not None:  # The user can tighten it for outputs only.
+            return max(self.rtol, usual) if self.inner else self.rtol, np.inf, self.min_atol
         has_ceiling = want.dtype == "float32" and usual == own and not self.inner
         return usual, MAX_FLOAT32_ATOL if has_ceiling else np.inf, self.min_atol
 
@@ -62,7 +62,10 @@ class Tolerance:
         results: Sequence[Sequence[Array]],
         expected: Sequence[Sequence[Array]],
     ) -> Agreement:
-        """Both have a list of outputs for each run. Only in int8 may single elements be off."""
+        """Compare several runs, each a list of outputs.
+
+        Every element must agree, except in int8, where each output is judged as a whole.
+        """
         relative, problems = {}, []
         for index, name in enumerate(names):
             pairs = [(got[index], want[index]) for got, want in zip(results, expected, strict=True)]
@@ -75,7 +78,7 @@ class Tolerance:
         return Agreement(relative, next(iter(problems), None))
 
     def score_problem(self, got: Array, want: Array) -> str | None:
-        """How the scores of a search's best translations differ too much, if they do."""
+        """A message if the scores of two searches' best translations differ too much."""
         if self.precision == "int8":
             error, allowed = np.median(abs(got - want) / (1 - want)), MAX_INT8_SCORE_ERROR
         else:
@@ -83,8 +86,8 @@ class Tolerance:
         return None if error <= allowed else f"scores are off by {error:.2g}, over {allowed}"
 
 
-def kept(got: Array, want: Array) -> tuple[Array, Array]:
-    """Of a stored output, only some values may have been kept."""
+def known_values(got: Array, want: Array) -> tuple[Array, Array]:
+    """The elements that can be compared. A stored output masks those that were not kept."""
     if not isinstance(want, np.ma.MaskedArray):
         return got, want
     known, want = ~np.broadcast_to(want.mask, want.shape), np.asarray(want)
@@ -92,7 +95,7 @@ def kept(got: Array, want: Array) -> tuple[Array, Array]:
 
 
 def relative_error(pairs: Sequence[tuple[Array, Array]]) -> float:
-    """For integers, the share that differs."""
+    """The norm of the difference over that of `want`. For integers, the share that differs."""
     if any(got.shape != want.shape for got, want in pairs):
         return np.inf
     got, want = (
@@ -102,7 +105,7 @@ def relative_error(pairs: Sequence[tuple[Array, Array]]) -> float:
     if not differs.any() or want.dtype.kind != "f":
         return float(differs.sum() / max(differs.size, 1))
     fills = np.concatenate([mask_fills(array).ravel() for _, array in pairs])
-    # A fill must still be one. It would swamp the norm, and its own rounding would too.
+    # A mask's fill would swamp the norm, so it only has to be roughly equal.
     differs &= ~(fills & np.isclose(got, want, rtol=1e-2, atol=0))
     with np.errstate(all="ignore"):
         difference = np.linalg.norm(got[differs].astype(np.float64) - want[differs])

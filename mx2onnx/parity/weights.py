@@ -10,9 +10,9 @@ from mx2onnx.parity.reference import Reference
 
 
 def weight_problems(graph: Path, reference: Reference, agreed: set[object]) -> dict[str, str]:
-    """By name. Conversion only copies weights, so they have no tolerance.
+    """What is wrong with each weight, by name. Weights are copied, so they must match exactly.
 
-    `agreed` gathers the stored weights that are right, since pieces share them.
+    `agreed` collects those that match, so that weights which pieces share are compared once.
     """
     problems = {}
     for name, tensor in read_weights([graph]).items():

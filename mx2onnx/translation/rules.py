@@ -106,7 +106,8 @@ class SearchRules:
                 f"Ask for fewer, or add {argument('beam', options.n_best)}.",
                 Give("beam", options.n_best),
             )
-        return CompleteOptions(**vars(options) | {"beam": beam, "alpha": alpha})
+        values: dict[str, Any] = vars(options) | {"beam": beam, "alpha": alpha}
+        return CompleteOptions(**values)
 
     def candidates(self, options: SearchOptions) -> int:
         return options.candidates + (options.min_length > 0 and self.other_end is not None)

@@ -16,7 +16,7 @@ from mx2onnx.parity.sensitivity import is_draw
 from mx2onnx.runtime.backend import run_graph
 
 _MOST_ATTEMPTS = 100
-_PASSING_ON = ("Cast", "Clip", "Dropout", "Identity", "Reshape", "Transpose", "Unsqueeze")
+_VALUE_PRESERVING = ("Cast", "Clip", "Dropout", "Identity", "Reshape", "Transpose", "Unsqueeze")
 
 
 def draws_random_numbers(graph: ir.Graph) -> bool:
@@ -26,14 +26,14 @@ def draws_random_numbers(graph: ir.Graph) -> bool:
 def generated_samples(
     graph: ir.Graph, specs: Sequence[TensorSpec], examples: Mapping[str, int], session: Any
 ) -> list[Sample]:
-    """At two choices of sizes that `session` runs, and with every free size 1 if it runs that."""
+    """Samples at two choices of sizes, and with every free size 1, where `session` runs them."""
     attempts = itertools.count()
 
     def attempt(sizes: Sizes) -> Sample | None:
         if next(attempts) >= _MOST_ATTEMPTS:
             return None
         rng = np.random.default_rng(0)
-        inputs = generate_inputs(rng, specs, sizes, _meanings(graph, specs, sizes))
+        inputs = generate_inputs(rng, specs, sizes, _guess_meanings(graph, specs, sizes))
         try:
             return Sample(str(sizes), inputs, run_graph(session, inputs))
         except InputError:
@@ -46,12 +46,12 @@ def generated_samples(
     return [each for each in found if any(np.isfinite(array).any() for array in each.known_outputs)]
 
 
-def _meanings(
+def _guess_meanings(
     graph: ir.Graph, specs: Sequence[TensorSpec], sizes: Sizes
 ) -> dict[str, list[Meaning]]:
     shapes, meanings = shapes_at(specs, sizes), {}
     for spec, value in zip(specs, graph.inputs, strict=True):
-        shape, reads = shapes[spec.name], list(_reads(value))
+        shape, reads = shapes[spec.name], list(_readers(value))
         sequences = [shapes[other.name] for other in specs if _is_batch_of(other, spec)]
         if rows := _table_rows(reads):
             meanings[spec.name] = [Meaning(Kind.IDS, rows)]
@@ -73,16 +73,16 @@ def _is_batch_of(sequences: TensorSpec, lengths: TensorSpec) -> bool:
     return is_vector and lengths.shape[0] in sequences.shape[:2]
 
 
-def _reads(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
-    """The nodes that the numbers of `value` reach, and as which input."""
+def _readers(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
+    """The nodes that `value` reaches unchanged, each with the position of that input."""
     for node, index in value.uses():
         yield node, index
-        if node.op_type in _PASSING_ON and index == 0:
-            yield from _reads(node.outputs[0])
+        if node.op_type in _VALUE_PRESERVING and index == 0:
+            yield from _readers(node.outputs[0])
 
 
 def _table_rows(reads: Sequence[tuple[ir.Node, int]]) -> int | None:
-    """How many rows the embedding has that these are ids for."""
+    """The number of rows of the embedding that these ids index, if there is one."""
     for node, index in reads:
         table = node.inputs[0] if (node.op_type, index) == ("Gather", 1) else None
         if table is not None and table.const_value is not None:

@@ -1,4 +1,4 @@
-"""Inputs whose values have a meaning: ids, lengths and the like."""
+"""Finding the inputs of a symbol that are used as ids, lengths and the like."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,13 +10,15 @@ from mx2onnx.source.symbol import Node, Port, Symbol
 
 
 class Use(NamedTuple):
+    """One node's use of an input as an index of some kind."""
+
     kind: Kind
     reader: Node
     bound: Port  # The tensor whose size limits the values.
     axis: int | None  # None for any.
 
     def meaning(self, bound: Shape) -> Meaning:
-        """`bound` is the shape of its bound, or empty if MXNet cannot tell that before it runs."""
+        """`bound` is the shape of the limiting tensor, or empty if MXNet cannot infer it."""
         if not bound or min(bound) < 1:
             return Meaning(self.kind)
         if self.kind is Kind.REGIONS:
@@ -28,6 +30,8 @@ class Use(NamedTuple):
 
 
 class _Slot(NamedTuple):
+    """Which input of an operator is an index, and which tensor and axis limit its values."""
+
     position: int
     kind: Kind
     bound: int | None = 0  # An input's position, or None for the result.
@@ -56,7 +60,7 @@ _COMPARISONS = "broadcast_lesser broadcast_lesser_equal broadcast_greater broadc
 
 
 def index_use(node: Node, position: int) -> Use | None:
-    """How a node uses this input, if it is not as a number like its other inputs."""
+    """How a node uses this input, or None if it is an ordinary number to the node."""
     slot = next((slot for ops, slot in _SLOTS.items() if is_one_of(node, ops)), None)
     if is_one_of(node, "RNN") and (parsed_attributes(node) or {}).get("use_sequence_length"):
         slot = _Slot(len(node.inputs) - 1, Kind.FULL_LENGTHS)

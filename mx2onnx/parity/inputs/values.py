@@ -11,7 +11,7 @@ from mx2onnx.bundle import TensorSpec
 from mx2onnx.parity.inputs.sizes import Sizes, shapes_at
 
 Shape = tuple[int, ...]
-LEAST_PIXEL_SCALE = 100  # Subtracting 127.5 or dividing by 255 tells of bytes.
+LEAST_PIXEL_SCALE = 100  # A graph that subtracts 127.5 or divides by 255 takes raw pixels.
 
 
 class Kind(Enum):
@@ -42,7 +42,7 @@ def generate_inputs(
     *,
     positive: bool = False,
 ) -> dict[str, Array]:
-    """`positive` suits a logarithm or a root."""
+    """Random inputs at these sizes. Use `positive` for a graph with a logarithm or a root."""
     shapes = shapes_at(specs, sizes)
     return {
         spec.name: np.asarray(
@@ -62,15 +62,15 @@ def values_for(
     number_kind = np.dtype(dtype).kind
     largest = np.iinfo(dtype).max if number_kind in "iu" else 2 ** np.finfo("f4").nmant
     if limit(Kind.MASK):
-        return np.arange(shape[1]) < _ragged((shape[0], 1), shape[1], 0)
+        return np.arange(shape[1]) < _varied_lengths((shape[0], 1), shape[1], 0)
     if number_kind == "b":
         return rng.integers(2, size=shape)
     if steps := limit(Kind.FULL_LENGTHS):
         return np.full(shape, steps)
     if steps := limit(Kind.LENGTHS) or (is_vector and limit(Kind.THRESHOLDS)):
-        return _ragged(shape, steps, 1)
+        return _varied_lengths(shape, steps, 1)
     if steps := limit(Kind.LENGTHS_FROM_0):
-        return _ragged(shape, steps, 0)
+        return _varied_lengths(shape, steps, 0)
     if rows := limit(Kind.IDS):
         return rng.integers(min(rows, int(largest)), size=shape)
     if limit(Kind.REGIONS) and shape[-1:] == (5,):
@@ -85,8 +85,8 @@ def values_for(
     return rng.uniform(0.05, 1, shape) if positive else rng.standard_normal(shape)
 
 
-def _ragged(shape: Shape, longest: int, shortest: int) -> Array:
-    """Batches of 2 and 3 rows have every kind of length between them."""
+def _varied_lengths(shape: Shape, longest: int, shortest: int) -> Array:
+    """Lengths such that batches of 2 and 3 together cover the shortest, longest and a middle."""
     half = (longest + 1) // 2
     kinds = [half, longest] if np.prod(shape) < 3 else [shortest, longest, 1, half]
     return np.resize(list(dict.fromkeys(kinds)), shape)

@@ -20,8 +20,8 @@ from mx2onnx.ops.translate import operator_nodes
 from mx2onnx.parity.advice import Advice, give_real_inputs
 from mx2onnx.parity.compare import Difference
 from mx2onnx.parity.layers import subgraphs
-from mx2onnx.parity.layers.check_layer import LayerTrials, Outcome, Trial
-from mx2onnx.parity.layers.regions import Division, Layer, divide
+from mx2onnx.parity.layers.check_layer import LayerCheck, Outcome, Trial
+from mx2onnx.parity.layers.regions import Layer, LayeredGraph, split_into_layers
 from mx2onnx.parity.layers.report import Cause, Coverage, LayerResult, LayersReport, Untested
 from mx2onnx.parity.layers.run_layer import Feeds, MxnetSide, OnnxSide, Tensors, Weight
 from mx2onnx.parity.reference import Sample
@@ -40,16 +40,16 @@ class _Reason(NamedTuple):
 
 
 @dataclass
-class Walk:
-    """One sample's way through the graph."""
+class SampleWalk:
+    """What the comparison of every layer found for one sample."""
 
     report: LayersReport
     sample: Sample
     is_real: bool  # Whether these are the user's inputs.
     mxnet_outputs: list[Array] = field(default_factory=list)
-    onnx_outputs: list[Array] = field(default_factory=list)  # Of its layers, one after the other.
-    roughest: float = 0.0  # The largest share of its tolerance that a node which agrees has used.
-    met_nan: bool = False  # Whether the two sides part over a NaN.
+    onnx_outputs: list[Array] = field(default_factory=list)  # Of its layers, run in a chain.
+    worst_share: float = 0.0  # The largest share of its tolerance that an agreeing node used.
+    met_nan: bool = False  # Whether a layer differed on inputs that hold a NaN.
 
 
 class LayerComparison:
@@ -62,7 +62,7 @@ class LayerComparison:
         device: str = "cpu",
     ) -> None:
         model = load_graph(graph)
-        self._division = divide(model, internals.symbol)
+        self._layered = split_into_layers(model, internals.symbol)
         self._mxnet, self._onnx = MxnetSide(internals), OnnxSide(model, device)
         self._tolerance, self._wrong_weights = tolerance, wrong_weights
         self._name = graph.stem
@@ -72,31 +72,31 @@ class LayerComparison:
 
     @property
     def has_while_loop(self) -> bool:
-        return any(map(subgraphs.is_while, operator_nodes(self._division.symbol)))
+        return any(map(subgraphs.is_while, operator_nodes(self._layered.symbol)))
 
-    def on(self, sample: Sample, *, is_real: bool = False) -> Walk:
-        division = self._division
-        walk = Walk(LayersReport(sample.name), sample, is_real)
-        walk.report.unneeded = [node.name for node in division.ports if node not in division.layers]
-        variables = division.symbol.variables()
+    def compare(self, sample: Sample, *, is_real: bool = False) -> SampleWalk:
+        layered = self._layered
+        walk = SampleWalk(LayersReport(sample.name), sample, is_real)
+        walk.report.unneeded = [node.name for node in layered.ports if node not in layered.layers]
+        variables = layered.symbol.variables()
         tensors: Tensors = {Port(v): sample.inputs.get(v.name, Weight(v.name)) for v in variables}
         self._mxnet.call("seed", 0)
         chain = self._walk(
-            division, tensors, [v for v in variables if v.name in sample.inputs], walk
+            layered, tensors, [v for v in variables if v.name in sample.inputs], walk
         )
-        heads = division.symbol.heads
+        heads = layered.symbol.heads
         if all(head in tensors for head in heads):
             walk.mxnet_outputs = [self._mxnet.array(tensors[head]) for head in heads]
-            values = map(division.values.get, heads)
+            values = map(layered.values.get, heads)
             pairs = zip(values, walk.mxnet_outputs, strict=True)
             walk.onnx_outputs = [chain.get(value, same) if value else same for value, same in pairs]
         return walk
 
     def coverage(self) -> Coverage:
-        """Over all the samples so far."""
-        nodes = list(operator_nodes(self._division.symbol))
+        """Which nodes were tested, over all the samples so far."""
+        nodes = list(operator_nodes(self._layered.symbol))
         reached, failing = set[Node](), dict[Node, _Reason]()
-        for layer in _all_layers(self._division):
+        for layer in _all_layers(self._layered):
             # A subgraph that has no layers of its own was tested as a part of its node.
             whole = [n for n in layer.nodes if n is not layer.node or not layer.bodies]
             inside = [each for n in whole for s in n.subgraphs for each in operator_nodes(s)]
@@ -112,37 +112,37 @@ class LayerComparison:
         return Coverage(len({*nodes, *failing}), untested)
 
     def _walk(
-        self, division: Division, tensors: Tensors, inputs: Collection[Node], walk: Walk
+        self, layered: LayeredGraph, tensors: Tensors, inputs: Collection[Node], walk: SampleWalk
     ) -> Feeds:
-        """Leaves the outputs in `tensors`, and returns the graph's own."""
-        symbol, is_top = division.symbol, division is self._division
+        """Compare each layer. MXNet's outputs end up in `tensors`, and the graph's are returned."""
+        symbol, is_top = layered.symbol, layered is self._layered
         varying = dependents(symbol, lambda node: node in inputs or draws(node))
         plain = plain_kernels(symbol)
         unsized = dependents(symbol, lambda node: is_one_of(node, _SIZED_BY_VALUES))
-        needs = {node: _needs(node, division.layers.get(node)) for node in division.ports}
+        needs = {node: _needs(node, layered.layers.get(node)) for node in layered.ports}
         uses = Counter([*symbol.heads, *(port for ports in needs.values() for port in ports)])
-        shared = Counter(n for layer in division.layers.values() for n in layer.onnx_nodes)
+        shared = Counter(n for layer in layered.layers.values() for n in layer.onnx_nodes)
         chain: Feeds = {}
-        nodes = track(division.ports, "node", label=self._name) if is_top else division.ports
+        nodes = track(layered.ports, "node", label=self._name) if is_top else layered.ports
         for node in nodes:
-            layer = division.layers.get(node)
+            layer = layered.layers.get(node)
             if all(port in tensors for port in needs[node]):
                 try:
-                    wanted = self._compute(node, division, tensors, walk)
+                    wanted = self._compute_in_mxnet(node, layered, tensors, walk)
                     tensors |= wanted
                     if layer:
                         real = {
                             port: tensors[port] for port in needs[node] if port.node is not node
                         }
-                        floor = _PLAIN_KERNEL_ERROR * (node in plain)
+                        floor = _PLAIN_KERNEL_ERROR if node in plain else 0.0
                         tolerance = self._tolerance_of(real, wanted, floor)
                         probed = [port for port in real if port.node in varying]
                         sides = self._mxnet, self._onnx
-                        trials = LayerTrials(
+                        check = LayerCheck(
                             layer, *sides, real, wanted, probed, tolerance, node in unsized
                         )
-                        result = self._compare(layer, trials, chain, walk)
-                        walk.report.layers.append(_unless_it_shares_draws(result, layer, shared))
+                        result = self._compare_layer(layer, check, chain, walk)
+                        walk.report.layers.append(_check_own_draws(result, layer, shared))
                         self._walk_bodies(layer, real, varying, walk)
                 except NoReferenceError as error:
                     cause = error.args[0].rstrip(".")
@@ -152,15 +152,15 @@ class LayerComparison:
                 if not uses[port]:
                     tensors.pop(port, None)
                     # A node that passes its input on shares that value.
-                    value = division.values.get(port)
+                    value = layered.values.get(port)
                     if value is not None and not (layer and value in layer.results.values()):
                         chain.pop(value, None)
         return chain
 
-    def _compute(
-        self, node: Node, division: Division, tensors: Tensors, walk: Walk
+    def _compute_in_mxnet(
+        self, node: Node, layered: LayeredGraph, tensors: Tensors, walk: SampleWalk
     ) -> dict[Port, Array]:
-        ports, symbol = division.ports[node], division.symbol
+        ports, symbol = layered.ports[node], layered.symbol
         shape = (parsed_attributes(node) or {}).get("shape") if not node.inputs else None
         try:
             if shape is not None and not symbol.numpy_shapes and 0 in shape:
@@ -169,14 +169,15 @@ class LayerComparison:
             outputs = subgraphs.with_unwritten_rows_zeroed(
                 part, lambda s: self._mxnet.run(s, inputs)
             )
-        except NoReferenceError:  # Others need a sparse input, or one that they may write to.
-            if division is not self._division or node in dependents(symbol, draws):
+        except NoReferenceError:
+            # Some nodes need a sparse or a writable input, so they run inside the whole symbol.
+            if layered is not self._layered or node in dependents(symbol, draws):
                 raise
             outputs = self._mxnet.run(fragment(symbol, [*ports, *symbol.heads]), walk.sample.inputs)
         return dict(zip(ports, outputs, strict=False))
 
     def _tolerance_of(self, real: Tensors, wanted: Mapping[Port, Array], floor: float) -> Tolerance:
-        """One node in float16 does not loosen the test of the others."""
+        """A layer gets float16's tolerance only if one of its own tensors is float16."""
         arrays = (
             each for each in (*real.values(), *wanted.values()) if isinstance(each, np.ndarray)
         )
@@ -185,51 +186,57 @@ class LayerComparison:
             precision = "float32"
         return replace(self._tolerance, precision=precision, inner=True, min_atol=floor)
 
-    def _compare(self, layer: Layer, trials: LayerTrials, chain: Feeds, walk: Walk) -> LayerResult:
-        """Adds the layer's results to `chain`."""
-        signature = trials.signature()
-        if trials.is_random:  # Its trials are slow, and the later layers get MXNet's draws.
+    def _compare_layer(
+        self, layer: Layer, check: LayerCheck, chain: Feeds, walk: SampleWalk
+    ) -> LayerResult:
+        """Run the layer's trials, and add its results to `chain`."""
+        signature = check.signature()
+        if check.is_random:  # Its trials are slow, and the later layers get MXNet's draws.
             walk.report.random.append(layer.node.name)
-        if trials.is_random and signature in self._probed:
-            real = Trial(Outcome.SILENT, Difference(), {})
+        if check.is_random and signature in self._probed:
+            real = Trial(Outcome.UNINFORMATIVE, Difference(), {})
         else:
-            real = trials.on_real()
+            real = check.on_real()
         if real.outcome is Outcome.UNDEFINED and walk.is_real:
             real = replace(real, outcome=Outcome.DIFFERS)
         walk.met_nan |= real.outcome is Outcome.UNDEFINED
-        if real.outcome in (Outcome.AGREES, Outcome.SILENT):
-            walk.roughest = max(walk.roughest, real.difference.share)
+        if real.outcome in (Outcome.AGREES, Outcome.UNINFORMATIVE):
+            walk.worst_share = max(walk.worst_share, real.difference.share)
         results, chained = real.results, real.difference
         if draws(layer.node):
             results = {}
         elif carried := {value: chain[value] for value in layer.reads if value in chain}:
-            results, chained = trials.after(carried)
+            results, chained = check.on_earlier_results(carried)
         chain.update({layer.results[port]: array for port, array in results.items()})
-        made = [real]
+        trials = [real]
         if real.outcome is not Outcome.DIFFERS:
             if signature not in self._probed:
-                probed = [*([real] * trials.is_random), *_until_one_differs(trials.on_probes())]
+                probed = list(_until_one_differs(check.on_probes()))
+                if check.is_random:
+                    probed.insert(0, real)
                 self._probed[signature] = [replace(trial, results={}) for trial in probed]
-            made += self._probed[signature]
-        self._count(layer, trials, made)
-        fault, detail = self._diagnose(layer, trials, made[-1]) or (None, None)
+            trials += self._probed[signature]
+        self._update_coverage(layer, check, trials)
+        fault, detail = self._diagnose(layer, check, trials[-1]) or (None, None)
         names = [f"{node.name or 'unnamed'} ({node.op_type})" for node in layer.onnx_nodes]
-        node, alone = layer.node, made[-1].difference if fault else real.difference
+        node, alone = layer.node, trials[-1].difference if fault else real.difference
         return LayerResult(node.name, layer.op, node.attrs, names, alone, chained, fault, detail)
 
-    def _count(self, layer: Layer, trials: LayerTrials, made: list[Trial]) -> None:
-        outcomes = {trial.outcome for trial in made}
+    def _update_coverage(self, layer: Layer, check: LayerCheck, trials: list[Trial]) -> None:
+        outcomes = {trial.outcome for trial in trials}
         is_merged = len(layer.nodes) > 1 or (layer.node.subgraphs and not layer.bodies)
         if layer in self._tested or Outcome.DIFFERS in outcomes:
             self._tested.add(layer)
         elif Outcome.AGREES not in outcomes:
             cause = (
-                "gave no number" if outcomes == {Outcome.SILENT} else "was too sensitive to judge"
+                "gave no number"
+                if outcomes == {Outcome.UNINFORMATIVE}
+                else "was too sensitive to judge"
             )
             self._reasons[layer.node] = _Reason(
                 f"it {cause} on any input that was tried", give_real_inputs()
             )
-        elif is_merged and (unseen := trials.unseen()):
+        elif is_merged and (unseen := check.undetectable()):
             self._reasons[layer.node] = _Reason(
                 f"it could be tested only along with other nodes, which hide {unseen[0]}",
                 Advice("Convert the model again."),
@@ -237,27 +244,27 @@ class LayerComparison:
         else:
             self._tested.add(layer)
 
-    def _diagnose(self, layer: Layer, trials: LayerTrials, last: Trial) -> tuple[Cause, str] | None:
+    def _diagnose(self, layer: Layer, check: LayerCheck, last: Trial) -> tuple[Cause, str] | None:
         for value in layer.reads:
             if problem := self._wrong_weights.get(str(value.name)):
                 return "weight", problem
         if last.outcome is not Outcome.DIFFERS:
             return None
         wiring = None
-        if layer.strays:
+        if layer.miswired:
             expected = ", ".join(port.node.name for port in inputs_read(layer.node)) or "nothing"
-            wiring = f"it reads {layer.strays[0].name}, where MXNet's node reads {expected}"
-        elif not last.inputs and not trials.is_random:
-            wiring = trials.swapped_inputs()
+            wiring = f"it reads {layer.miswired[0].name}, where MXNet's node reads {expected}"
+        elif not last.inputs and not check.is_random:
+            wiring = check.swapped_inputs()
         found = (
             f"{f'on {last.inputs}, ' if last.inputs else ''}its output {last.difference.problem}"
         )
         return ("wiring", f"{wiring}, and {found}") if wiring else ("translation", found)
 
     def _walk_bodies(
-        self, layer: Layer, real: Tensors, varying: Collection[Node], walk: Walk
+        self, layer: Layer, real: Tensors, varying: Collection[Node], walk: SampleWalk
     ) -> None:
-        """Every subgraph, whether or not these inputs would reach it, as in its first step."""
+        """Compare every subgraph as in its first step, whether or not these inputs reach it."""
         place = len(walk.report.layers) - 1
         for number, body in layer.bodies:
             tensors: Tensors = {}
@@ -271,7 +278,8 @@ class LayerComparison:
                     scalars = sequence.ndim == 1 and not body.symbol.numpy_shapes
                     tensor = sequence[:1] if scalars else sequence[0, ...]
                 tensors[Port(variable)] = tensor
-                changing += [variable] * (source.changes or source.port.node in varying)
+                if source.changes or source.port.node in varying:
+                    changing.append(variable)
             self._walk(body, tensors, changing, walk)
         walk.report.layers.append(walk.report.layers.pop(place))  # After the nodes that it holds.
 
@@ -281,8 +289,8 @@ def _needs(node: Node, layer: Layer | None) -> list[Port]:
     return list(dict.fromkeys([*inputs_read(node), *more]))
 
 
-def _all_layers(division: Division) -> Iterator[Layer]:
-    for layer in division.layers.values():
+def _all_layers(layered: LayeredGraph) -> Iterator[Layer]:
+    for layer in layered.layers.values():
         yield layer
         for _, body in layer.bodies:
             yield from _all_layers(body)
@@ -295,10 +303,8 @@ def _until_one_differs(trials: Iterator[Trial]) -> Iterator[Trial]:
             return
 
 
-def _unless_it_shares_draws(
-    result: LayerResult, layer: Layer, owners: Counter[ir.Node]
-) -> LayerResult:
-    """Each of two such nodes has the right distribution, and the pair has not."""
+def _check_own_draws(result: LayerResult, layer: Layer, owners: Counter[ir.Node]) -> LayerResult:
+    """Fail a random node that shares its draws with another. Each would look right alone."""
     shared = (node for node in layer.onnx_nodes if is_draw(node.op_type) and owners[node] > 1)
     if is_random(layer.node) and not result.fault and (node := next(shared, None)):
         return replace(result, fault="wiring", detail=f"another node takes {node.name}'s draws too")

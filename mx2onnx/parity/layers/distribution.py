@@ -12,12 +12,15 @@ _LIMIT, _LIMIT_FOR_ONE_ELEMENT = 5.5, 7.0
 
 
 def runs_for(size: int, values: int) -> int:
-    """How often to draw a tensor of this size, for about so many values."""
+    """How many times to draw a tensor of `size` elements, to get about `values` in all."""
     return max(_FEWEST_RUNS, values // max(size, _VALUES_PER_RUN))
 
 
 def distribution_problem(got: Array, want: Array) -> str | None:
-    """The first axis is the run. Each element may have a distribution of its own."""
+    """A message if the distributions differ.
+
+    The first axis counts the runs. Each element may have a distribution of its own.
+    """
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return f"is {got.dtype}{list(got.shape[1:])}, expected {want.dtype}{list(want.shape[1:])}"
     if not want.size:
@@ -25,7 +28,7 @@ def distribution_problem(got: Array, want: Array) -> str | None:
     both = np.concatenate([got, want]).reshape(2 * len(got), -1)
     both = both[:, :: -(-both.shape[1] // _MOST_COLUMNS)].astype(np.float64)
     both = np.nan_to_num(both, nan=1e30, posinf=1e30, neginf=-1e30)
-    # Scaled by both sides alike, and bounded, so that no heavy tail can mislead the test.
+    # Both sides are scaled alike and clipped, so that a heavy tail cannot mislead the test.
     centred = both - (median := np.median(both, axis=0))
     rounding = RELATIVE_TOLERANCE.get(want.dtype.name, 0) * np.abs(median)
     centred[np.abs(centred) <= rounding] = 0  # A value that is often drawn may round differently.
@@ -41,8 +44,8 @@ def distribution_problem(got: Array, want: Array) -> str | None:
     }
     for name, feature in features.items():
         # A run is one observation, so elements that depend on each other do no harm.
-        overall = _standard_errors(feature.mean(1, keepdims=True), len(got))
-        single = _standard_errors(feature, len(got))
+        overall = _largest_z_score(feature.mean(1, keepdims=True), len(got))
+        single = _largest_z_score(feature, len(got))
         if overall > _LIMIT or single > _LIMIT_FOR_ONE_ELEMENT:
             return (
                 f"has another distribution: over {len(got):,} draws, its {name} is "
@@ -51,8 +54,8 @@ def distribution_problem(got: Array, want: Array) -> str | None:
     return None
 
 
-def _standard_errors(both: Array, count: int) -> float:
-    """How far apart the two sides' means are, in the column where that is furthest."""
+def _largest_z_score(both: Array, count: int) -> float:
+    """The largest distance between the two sides' column means, in standard errors."""
     apart = np.abs(both[:count].mean(0) - both[count:].mean(0))
     error = both.std(0) * np.sqrt(2 / count)
     return float((apart / np.maximum(error, 1e-9)).max())

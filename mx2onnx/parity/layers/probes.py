@@ -1,4 +1,4 @@
-"""Inputs that exercise one node, whatever the nodes before it make of the model's inputs."""
+"""Probes: generated inputs that exercise one node, whatever the earlier nodes would give it."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from mx2onnx.ops.fragments import is_random
 from mx2onnx.ops.registry import inputs_read, is_one_of, parsed_attributes
 from mx2onnx.parity.inputs.uses import index_use
 from mx2onnx.parity.inputs.values import Kind, Meaning, Shape, values_for
-from mx2onnx.parity.layers.boxes import at_thresholds, beside, detections
+from mx2onnx.parity.layers.boxes import at_thresholds, detections, just_off
 from mx2onnx.parity.layers.regions import Layer
 from mx2onnx.source.symbol import Node, Port
 
@@ -49,7 +49,7 @@ _NOISE = Probe("noise", _noise(1))
 _POSITIVE = Probe("numbers from 0 to 1", lambda rng, shape: rng.uniform(0.05, 1, shape))
 _AT_THRESHOLDS = Probe("detections at the thresholds", _POSITIVE.values)
 _ROUND = Probe("round numbers", lambda rng, shape: rng.integers(-4, 5, shape) / 2)
-_OTHERS = (
+_SCALED_NOISE = (
     Probe("noise of size 0.001", _noise(1e-3), 1e-3),
     Probe("noise of size 30", _noise(30), 30),
     Probe("noise of size 10,000", _noise(1e4), 1e4),
@@ -75,30 +75,30 @@ def index_meanings(layer: Layer, shape_of: Callable[[Port], Shape]) -> dict[Port
 def probes(
     layer: Layer, real: Mapping[Port, Array], meanings: Mapping[Port, Sequence[Meaning]]
 ) -> Iterator[tuple[str, dict[Port, Array]]]:
-    """Each has a name, and arrays of the same shapes and types in place of the `real` ones."""
+    """Each probe's name, and its arrays, which have the shapes and types of the `real` ones."""
     node, rng = layer.node, np.random.default_rng(0)
     is_opaque = bool(node.subgraphs) or node.op == "Custom" or len(layer.nodes) > 1
     largest = max((array.size for array in real.values()), default=0)
     rounds = (
         1 if is_random(node) else min(math.ceil(_ENOUGH_VALUES / max(largest, 1)), _MOST_ROUNDS)
     )
-    for probe in _kinds(layer, real) * rounds if largest else ():
+    for probe in _probes_for(layer, real) * rounds if largest else ():
         made: dict[object, Array] = {}  # Two tensors of MXNet's may be one of the graph's.
         for port, array in sorted(real.items(), key=lambda item: item[0] not in meanings):
             if (key := layer.leaves[port] or port) in made:
                 continue
             if port in meanings:
-                values = _indices(rng, node, array, meanings[port], probe)
+                values = _index_values(rng, node, array, meanings[port], probe)
             elif is_opaque and np.isfinite(array).all() and _is_whole(array) and array.any():
                 values = array  # They may be ids or sizes.
             else:
-                values = _fitted(rng, node, port, array, probe)
+                values = _valid_values(rng, node, port, array, probe)
             with np.errstate(all="ignore"):
                 made[key] = np.asarray(values).astype(array.dtype, copy=False)
         yield probe.name, {port: made[layer.leaves[port] or port] for port in real}
 
 
-def _kinds(layer: Layer, real: Mapping[Port, Array]) -> list[Probe]:
+def _probes_for(layer: Layer, real: Mapping[Port, Array]) -> list[Probe]:
     node = layer.node
     if is_random(node):  # MXNet can loop forever on a parameter that is not positive.
         large = Probe("numbers from 1 to 30", lambda rng, shape: rng.uniform(1, 30, shape))
@@ -106,20 +106,22 @@ def _kinds(layer: Layer, real: Mapping[Port, Array]) -> list[Probe]:
     if "_pdf_" in node.op:
         return [_POSITIVE]
     if node.subgraphs or node.op == "Custom":
-        return [_NOISE, _POSITIVE, _OTHERS[1]]
+        return [_NOISE, _POSITIVE, _SCALED_NOISE[1]]
     if not layer.onnx_nodes:
         return [_NOISE]
     numbers = dict.fromkeys(sign * n for n in numbers_in(layer.nodes) for sign in (1, -1))
     near = [Probe(f"numbers around {n:g}", _around(n), abs(n)) for n in numbers]
-    kinds = [_NOISE, _POSITIVE, *_OTHERS]
+    kinds = [_NOISE, _POSITIVE, *_SCALED_NOISE]
     if not is_one_of(node, RANKING):  # The order of a tie is not defined.
         kinds += [_ROUND, *near]
     if any(array.dtype == np.float16 for array in real.values()):
         return [probe for probe in kinds if 0.01 < probe.scale < 10]  # Its squares overflow.
-    return kinds + [_AT_THRESHOLDS] * is_one_of(node, _SUPPRESSIONS)
+    if is_one_of(node, _SUPPRESSIONS):
+        kinds.append(_AT_THRESHOLDS)
+    return kinds
 
 
-def _indices(
+def _index_values(
     rng: np.random.Generator, node: Node, real: Array, meanings: Sequence[Meaning], probe: Probe
 ) -> Array:
     values = np.array(values_for(rng, real.shape, real.dtype.name, meanings, True))
@@ -133,8 +135,10 @@ def _indices(
     return values
 
 
-def _fitted(rng: np.random.Generator, node: Node, port: Port, real: Array, probe: Probe) -> Array:
-    """The probe's values, kept to where the operator is defined."""
+def _valid_values(
+    rng: np.random.Generator, node: Node, port: Port, real: Array, probe: Probe
+) -> Array:
+    """The probe's values, adjusted to lie where the operator is defined."""
     values = np.asarray(probe.values(rng, real.shape))
     attrs = parsed_attributes(node) or {}
     if real.dtype.kind == "b":
@@ -157,12 +161,12 @@ def _fitted(rng: np.random.Generator, node: Node, port: Port, real: Array, probe
         rows = detections(rng, real.shape, attrs, probe.scale)
         return at_thresholds(rng, rows, attrs) if probe is _AT_THRESHOLDS else rows
     if probe is _AT_THRESHOLDS and port == node.inputs[0]:
-        return beside(rng, attrs["threshold"], real.shape)
+        return just_off(rng, attrs["threshold"], real.shape)
     return values
 
 
 def can_draw_from(node: Node, parameters: Iterable[Array]) -> bool:
-    """Whether a random node is sure to be defined for them. Generated inputs may give it any."""
+    """Whether these are valid parameters for a random node. Generated inputs need not be."""
     if is_one_of(node, "_sample_multinomial"):
         return all((each >= 0).all() and np.allclose(each.sum(-1), 1) for each in parameters)
     return all((each > 0).all() and np.isfinite(each).all() for each in parameters)
@@ -173,7 +177,7 @@ def _is_whole(array: Array) -> bool:
 
 
 def jittered(rng: np.random.Generator, array: Array, amount: float, keep: Sequence[float]) -> Array:
-    """As if it were rounded otherwise. Round numbers and those to `keep` are exact, and stay."""
+    """`array` with simulated rounding. Round numbers and those in `keep` are exact, and stay."""
     if _is_whole(array):
         return array
     digits = np.frexp(array)[0] * 2 ** (np.finfo(array.dtype).nmant // 2)

@@ -1,4 +1,4 @@
-"""Dividing a stored graph among the MXNet nodes that it was translated from.
+"""Splitting a stored graph into layers, one for each MXNet node that it was translated from.
 
 This follows the graph's edges rather than its names, so that an edited graph is seen as it is.
 """
@@ -23,14 +23,14 @@ class Layer:
     op: str
     node: Node
     results: dict[Port, ir.Value]
-    # On MXNet's side: the node, after any that it takes along because no ONNX value is theirs.
+    # The MXNet nodes: `node` last, after any earlier ones that have no ONNX value of their own.
     nodes: list[Node] = field(default_factory=list)
-    leaves: dict[Port, ir.Value | None] = field(default_factory=dict)  # What those read.
+    leaves: dict[Port, ir.Value | None] = field(default_factory=dict)  # Their inputs.
     onnx_nodes: list[ir.Node] = field(default_factory=list)
-    reads: dict[ir.Value, Port] = field(default_factory=dict)  # With the tensor that each is.
-    extras: list[ir.Value] = field(default_factory=list)  # What it reads that is not MXNet's.
-    strays: list[ir.Value] = field(default_factory=list)  # Read, but not by MXNet's node.
-    bodies: list[tuple[int, "Division"]] = field(default_factory=list)
+    reads: dict[ir.Value, Port] = field(default_factory=dict)  # Inputs, with MXNet's for each.
+    extras: list[ir.Value] = field(default_factory=list)  # Inputs that MXNet has no tensor for.
+    miswired: list[ir.Value] = field(default_factory=list)  # Inputs that MXNet's node lacks.
+    bodies: list[tuple[int, "LayeredGraph"]] = field(default_factory=list)
 
     @property
     def computed(self) -> list[ir.Value]:
@@ -40,8 +40,8 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Division:
-    """A graph or a subgraph."""
+class LayeredGraph:
+    """A graph or a subgraph, split into layers."""
 
     symbol: Symbol
     ports: dict[Node, list[Port]]  # The outputs in use of each operator, in MXNet's order.
@@ -49,11 +49,11 @@ class Division:
     layers: dict[Node, Layer]  # A node whose values the graph never makes has none.
 
 
-def divide(model: ir.Model, symbol: Symbol) -> Division:
-    return _Divider(model).divide(symbol, read_links(model), model.graph.outputs)
+def split_into_layers(model: ir.Model, symbol: Symbol) -> LayeredGraph:
+    return _Splitter(model).split(symbol, read_links(model), model.graph.outputs)
 
 
-class _Divider:
+class _Splitter:
     def __init__(self, model: ir.Model) -> None:
         graphs = [model.graph, *model.graph.subgraphs()]
         self._order = {node: place for place, node in enumerate(model.graph.all_nodes())}
@@ -61,7 +61,9 @@ class _Divider:
         made = (value for node in self._order for value in node.outputs)
         self._by_name = {value.name: value for value in (*given, *made) if value.name}
 
-    def divide(self, symbol: Symbol, stored: list[Link], outputs: Iterable[ir.Value]) -> Division:
+    def split(
+        self, symbol: Symbol, stored: list[Link], outputs: Iterable[ir.Value]
+    ) -> LayeredGraph:
         links, outputs = by_node(stored, symbol), list(outputs)
         values = {
             Port(node, output): value
@@ -71,18 +73,18 @@ class _Divider:
             if (value := self._by_name.get(name)) is not None
             and not (outputs and node.is_variable and value.producer())
         }
-        division = Division(symbol, {}, values, {})
+        layered = LayeredGraph(symbol, {}, values, {})
         places = {node: place for place, node in enumerate(links)}
         earlier = {value: port for port, value in values.items() if port.node.is_variable}
         for node, link in links.items():
             if node.is_variable:
                 continue
-            ports = division.ports[node] = [Port(node, output) for output in sorted(link.values)]
+            ports = layered.ports[node] = [Port(node, output) for output in sorted(link.values)]
             if results := {port: values[port] for port in ports if port in values}:
-                layer = division.layers[node] = Layer(node.op, node, results)
-                self._fill(layer, values, earlier, places)
+                layer = layered.layers[node] = Layer(node.op, node, results)
+                self._find_extent(layer, values, earlier, places)
                 layer.bodies = [
-                    (number, self.divide(node.subgraphs[number], body, ()))
+                    (number, self.split(node.subgraphs[number], body, ()))
                     for number, body in link.bodies
                     if 0 <= number < len(node.subgraphs)
                 ]
@@ -93,19 +95,22 @@ class _Divider:
         for head, output in zip(symbol.heads, outputs, strict=False):
             if values.get(head) is not output:
                 node = Node("_copy", str(output.name), inputs=[head])
-                places[node], division.ports[node] = len(places), [Port(node)]
-                layer = division.layers[node] = Layer(OUTPUT, node, {Port(node): output})
-                self._fill(layer, values, earlier, places)
-        return division
+                places[node], layered.ports[node] = len(places), [Port(node)]
+                layer = layered.layers[node] = Layer(OUTPUT, node, {Port(node): output})
+                self._find_extent(layer, values, earlier, places)
+        return layered
 
-    def _fill(
+    def _find_extent(
         self,
         layer: Layer,
         values: Mapping[Port, ir.Value],
         earlier: Mapping[ir.Value, Port],
         places: Mapping[Node, int],
     ) -> None:
-        """Where the wiring differs, both sides grow backwards until they read the same tensors."""
+        """Find the layer's nodes and inputs on both sides.
+
+        Where the wiring differs, both sides grow backwards until they read the same tensors.
+        """
         nodes, opened = {layer.node}, set[ir.Value]()
         own: dict[ir.Value, Port] = {}
 
@@ -123,16 +128,19 @@ class _Divider:
             layer.leaves = {port: values.get(port) for port in read if port.node not in nodes}
             own = {value: port for port, value in layer.leaves.items() if value is not None}
             used = _walk_back(layer.results.values(), stops, skipping=_READS_SIZES)
-            strays = [v for v in used if v not in own and (stops(v) or not v.producer())]
-            layer.strays = layer.strays or strays
-            stray = {earlier[value]: value for value in strays if value in earlier}
+            miswired = [v for v in used if v not in own and (stops(v) or not v.producer())]
+            layer.miswired = layer.miswired or miswired
+            stray = {earlier[value]: value for value in miswired if value in earlier}
             unread = [port for value, port in own.items() if value not in used]
             # An edit may have folded weights into a new one.
-            differing = [*stray, *unread] if strays else []
+            differing = [*stray, *unread] if miswired else []
             if not (inner := [port for port in differing if not port.node.is_variable]):
                 break
             last = max(inner, key=lambda port: places[port.node])
-            opened.add(stray[last]) if last in stray else nodes.add(last.node)
+            if last in stray:
+                opened.add(stray[last])
+            else:
+                nodes.add(last.node)
         made = set()
         for value in _walk_back(layer.results.values(), stops):
             if stops(value):
@@ -149,7 +157,7 @@ def _walk_back(
 ) -> dict[ir.Value, None]:
     seen = dict.fromkeys(results)
     pending = list(seen)
-    for value in pending:  # It grows on the way.
+    for value in pending:  # The list grows during the loop.
         producer = value.producer()
         if producer is not None and not stops(value) and producer.op_type not in skipping:
             new = [each for each in dict.fromkeys(_inputs(producer, skipping)) if each not in seen]
@@ -159,7 +167,7 @@ def _walk_back(
 
 
 def _inputs(node: ir.Node, skipping: Iterable[str]) -> Iterator[ir.Value]:
-    """With what its bodies read from around it."""
+    """The node's inputs, and the outer values that its subgraphs read."""
     bodies = [a.as_graph() for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
     inside = {graph for body in bodies for graph in (body, *body.subgraphs())}
     for each in [node, *(inner for body in bodies for inner in body.all_nodes())]:

@@ -83,7 +83,7 @@ class LayersReport:
     unavailable: str | None = None  # Why nothing was compared.
     has_symbol: bool = True
     outputs_agree: bool = True
-    is_rounding: bool = False  # Whether that accounts for outputs which do not agree.
+    is_rounding: bool = False  # Whether rounding explains outputs that do not agree.
 
     @property
     def faults(self) -> list[LayerResult]:
@@ -91,7 +91,7 @@ class LayersReport:
 
     @property
     def culprit(self) -> LayerResult | None:
-        """The first node at fault. Failing that, the first past its tolerance, if that mattered."""
+        """The first node at fault, or else the first where rounding that reached an output shows."""
         mattered = self.is_rounding and not self.outputs_agree
         drifted = [layer for layer in self.layers if layer.chained.problem and mattered]
         return next(iter(self.faults + drifted), None)
@@ -110,8 +110,10 @@ class LayersReport:
         if self.culprit:
             return f"of {nodes}, the first to diverge is {self.culprit.name}"
         if not self.outputs_agree and not self.is_rounding:
-            roughest = max(self.layers, key=lambda each: each.alone.share, default=None)
-            small = f", or in a small error that grows, as of {roughest.name}" if roughest else ""
+            least_exact = max(self.layers, key=lambda each: each.alone.share, default=None)
+            small = (
+                f", or in a small error that grows, as of {least_exact.name}" if least_exact else ""
+            )
             return (
                 f"no divergence in {nodes}, and the outputs differ by more than rounding can do. "
                 f"So the fault is in tracing, in how onnxruntime fuses nodes{small}"
@@ -130,7 +132,7 @@ class LayersReport:
         facts = []
         if (layer := self.culprit) and self.cause:
             attributes = ", ".join(f"{key}={value}" for key, value in layer.attributes.items())
-            roughest = max(self.layers, key=lambda each: each.alone.share)
+            least_exact = max(self.layers, key=lambda each: each.alone.share)
             facts = [
                 ("operator", layer.op),
                 ("attributes", attributes or "none"),
@@ -139,8 +141,10 @@ class LayersReport:
                 ("found", layer.detail or f"its output {layer.chained.problem}"),
             ]
             if not layer.fault:
-                share = f"{roughest.alone.share:.2g} of its tolerance"
-                facts.append(("least exact node", f"{roughest.name} ({roughest.op}), {share}"))
+                share = f"{least_exact.alone.share:.2g} of its tolerance"
+                facts.append(
+                    ("least exact node", f"{least_exact.name} ({least_exact.op}), {share}")
+                )
         others = {
             "also at fault": [layer.name for layer in self.faults[1:]],
             "by distribution": self.random,

@@ -26,7 +26,7 @@ _SESSIONS_KEPT = 64
 
 @dataclass(frozen=True)
 class Weight:
-    """One that stays in MXNet's process."""
+    """Stands for a weight by name, so that its values can stay in MXNet's process."""
 
     name: str
 
@@ -51,7 +51,7 @@ class MxnetSide:
         return np.asarray(array)
 
     def part(self, heads: Sequence[Port], leaves: Tensors) -> tuple[Symbol, dict[str, Array]]:
-        """A symbol from these tensors to those, and its inputs."""
+        """The part of the symbol that computes `heads` from `leaves`, and the inputs for it."""
         names = {
             port: tensor.name if isinstance(tensor, Weight) else f"mx2onnx_input{place}"
             for place, (port, tensor) in enumerate(leaves.items())
@@ -76,19 +76,19 @@ class OnnxSide:
         self.structure = functools.cache(_structure)
 
     def stored(self, layer: Layer) -> Feeds:
-        """The graph's own weights."""
+        """The graph's own weights that the layer reads."""
         values = (value for value in (*layer.reads, *layer.extras) if value.is_initializer())
         return {value: value.const_value.numpy() for value in values if value.const_value}
 
     def run(
         self, layer: Layer, feeds: Feeds, forced: Mapping[str, float] | None = None
     ) -> dict[Port, Array]:
-        """`forced` has values inside the layer by name, each to be replaced by a number."""
+        """Run the layer. `forced` names values inside it that are replaced by a number."""
         made = layer.computed
         try:
-            if unfed := [value for value in _fed(layer) if value not in feeds]:
+            if unfed := [value for value in _inputs_of(layer) if value not in feeds]:
                 raise ValueError(f"it reads {unfed[0].name}")
-            arrays = [feeds[value] for value in _fed(layer)]
+            arrays = [feeds[value] for value in _inputs_of(layer)]
             found = dict(feeds)
             if made:
                 session = self._session(layer, feeds, forced or {})
@@ -108,7 +108,7 @@ class OnnxSide:
                 helper.make_tensor_value_info(
                     str(value.name), int(ir.DataType.from_numpy(feeds[value].dtype)), None
                 )
-                for value in _fed(layer)
+                for value in _inputs_of(layer)
             ],
             [helper.make_empty_tensor_value_info(str(value.name)) for value in layer.computed],
         )
@@ -117,8 +117,8 @@ class OnnxSide:
         return helper.make_model(graph, ir_version=self._model.ir_version, opset_imports=opsets)
 
     def _session(self, layer: Layer, feeds: Feeds, forced: Mapping[str, float]) -> Any:
-        """Layers that are alike share one."""
-        key = self.structure(layer), *(feeds[v].dtype for v in _fed(layer)), *forced.items()
+        """Layers with the same structure share a session. The most recently used are kept."""
+        key = self.structure(layer), *(feeds[v].dtype for v in _inputs_of(layer)), *forced.items()
         if (session := self._sessions.pop(key, None)) is None:
             proto = self.proto(layer, feeds)
             force_values(proto.graph, forced)
@@ -132,9 +132,9 @@ class OnnxSide:
         return session
 
 
-def _fed(layer: Layer) -> list[ir.Value]:
+def _inputs_of(layer: Layer) -> list[ir.Value]:
     return [*layer.reads, *layer.extras]
 
 
 def _structure(layer: Layer) -> str:
-    return digest(_fed(layer), layer.onnx_nodes, list(layer.results.values()))
+    return digest(_inputs_of(layer), layer.onnx_nodes, list(layer.results.values()))

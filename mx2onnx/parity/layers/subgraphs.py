@@ -1,4 +1,4 @@
-"""Loops and branches: what their subgraphs read, and how to steer them."""
+"""Loops and branches: what their subgraphs read, and how to force their conditions."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ class Source(NamedTuple):
 
 
 def sources(node: Node, number: int) -> list[Source]:
-    """For each variable of that subgraph."""
+    """The source of each variable of the node's subgraph with this number."""
     attrs = parsed_attributes(node) or {}
     if is_one_of(node, "_foreach"):
         data, states = attrs["in_data_locs"], attrs["in_state_locs"]
@@ -41,13 +41,13 @@ def is_while(node: Node) -> bool:
 
 
 def may_run_long(node: Node) -> bool:
-    """On other inputs than the model's own."""
+    """Whether the node has a loop that could take very long on a probe."""
     steps = (parsed_attributes(node) or {}).get("max_iterations", 0)
     inner = (each for subgraph in node.subgraphs for each in subgraph.nodes())
     return steps > _MOST_FORCED_STEPS or any(map(may_run_long, inner))
 
 
-class Steering(NamedTuple):
+class Forcing(NamedTuple):
     """Tensors inside a layer's subgraphs that are replaced by a number, on both sides."""
 
     name: str = ""
@@ -57,17 +57,21 @@ class Steering(NamedTuple):
     def symbol(self, symbol: Symbol) -> Symbol:
         if not self.numbers:
             return symbol
-        return rewritten(symbol, lambda p: _filling(self.numbers[p]) if p in self.numbers else None)
+        return rewritten(
+            symbol, lambda p: _filled_with(self.numbers[p]) if p in self.numbers else None
+        )
 
     def values(self, layer: Layer) -> dict[str, float]:
-        return {name: self.numbers[port] for port, name in _inner(layer) if port in self.numbers}
+        return {
+            name: self.numbers[port] for port, name in _inner_values(layer) if port in self.numbers
+        }
 
 
-def steerings(layer: Layer) -> list[Steering]:
-    """The first only takes the chance out of a subgraph. The others decide its condition."""
+def forcings(layer: Layer) -> list[Forcing]:
+    """The ways to test a layer. All fix its random draws; all but the first fix its condition."""
     node = layer.node
-    draws = {port: _DRAW for port, _ in _inner(layer) if is_random(port.node)}
-    found = [Steering("", draws)]
+    draws = {port: _DRAW for port, _ in _inner_values(layer) if is_random(port.node)}
+    found = [Forcing("", draws)]
     if layer.bodies and not is_one_of(node, "_foreach") and not may_run_long(node):
         condition = node.subgraphs[0].heads[0]
         values = (body.values.get(condition) for _, body in layer.bodies)
@@ -77,9 +81,9 @@ def steerings(layer: Layer) -> list[Steering]:
             (", with its condition false", 0.0),
         ):
             if given:
-                found.append(Steering(name, draws, dict.fromkeys(given, truth)))
+                found.append(Forcing(name, draws, dict.fromkeys(given, truth)))
             elif not condition.node.is_variable:
-                found.append(Steering(name, draws | {condition: truth}))
+                found.append(Forcing(name, draws | {condition: truth}))
     return found
 
 
@@ -90,8 +94,9 @@ def with_unwritten_rows_zeroed(
     outputs, loop = list(run(symbol)), symbol.heads[0].node
     stacked = (parsed_attributes(loop) or {})["num_out_data"] if is_while(loop) else 0
     if places := [place for place, head in enumerate(symbol.heads) if head.output < stacked]:
+        # A second run fills each written row with a mark, which shows the number of steps.
         (condition, body), mark = loop.subgraphs, next(_marks)
-        marking = replace(body, heads=[_filling(mark)(body.heads[0]), *body.heads[1:]])
+        marking = replace(body, heads=[_filled_with(mark)(body.heads[0]), *body.heads[1:]])
         marked = Port(replace(loop, subgraphs=[condition, marking]))
         (rows,) = run(replace(symbol, heads=[marked]))
         steps = sum(1 for _ in itertools.takewhile(lambda row: (row == mark).all(), rows))
@@ -101,7 +106,7 @@ def with_unwritten_rows_zeroed(
     return outputs
 
 
-def _filling(number: float) -> Callable[[Port], Port]:
+def _filled_with(number: float) -> Callable[[Port], Port]:
     op = {0.0: "zeros_like", 1.0: "ones_like"}.get(number, "clip")  # Only those two take booleans.
     attrs = {"a_min": str(number), "a_max": str(number)} if op == "clip" else {}
 
@@ -112,8 +117,8 @@ def _filling(number: float) -> Callable[[Port], Port]:
     return fill
 
 
-def _inner(layer: Layer) -> Iterator[tuple[Port, str]]:
+def _inner_values(layer: Layer) -> Iterator[tuple[Port, str]]:
     for _, body in layer.bodies:
         yield from ((port, str(value.name)) for port, value in body.values.items())
         for each in body.layers.values():
-            yield from _inner(each)
+            yield from _inner_values(each)

@@ -1,4 +1,4 @@
-"""A family's reference, moved into a child process."""
+"""Running a family's reference in a child process, so that a crash of MXNet can be survived."""
 
 import functools
 import itertools
@@ -20,11 +20,11 @@ def open_reference(bundle: Bundle, sources: Mapping[str, Path]) -> Reference:
     family = family_of(bundle)
     if family.hosts_mxnet:
         return family.reference(bundle, sources)
-    return _HostedReference(Hosted(_Served, bundle, dict(sources)))
+    return _ChildReference(Hosted(_ReferenceServer, bundle, dict(sources)))
 
 
-class _Served:
-    """The child's side."""
+class _ReferenceServer:
+    """Lives in the child process, and answers the calls of `_ChildReference`."""
 
     def __init__(self, bundle: Bundle, sources: Mapping[str, Path]) -> None:
         self._reference = family_of(bundle).reference(bundle, sources)
@@ -39,7 +39,7 @@ class _Served:
         return getattr(self._reference, method)(*arguments)
 
     def sample(self, piece: str, number: int) -> Sample | None:
-        """By number, so that a process that has replaced a dead one goes on where that was."""
+        """Samples are asked for by number, so that a restarted child can continue after a crash."""
         if self._next != (piece, number):
             self._samples = itertools.islice(self._reference.samples(piece), number, None)
         self._next = piece, number + 1
@@ -52,7 +52,7 @@ class _Served:
         return self._internals(piece).call(method, *arguments)
 
 
-class _HostedReference(Reference):
+class _ChildReference(Reference):
     def __init__(self, child: Hosted) -> None:
         self._child, self.precision = child, child.call("precision")
 
