@@ -197,7 +197,7 @@ class PieceComparison:
     def _explain_by_rounding(
         self, mismatch: _Mismatch, noise: "_RoundingNoise", *, is_proved: bool
     ) -> bool:
-        """If rounding alone can account for the mismatch, note that in the report and return True."""
+        """If rounding alone explains the mismatch, note that in the report and return True."""
         sample, walk, tolerance = mismatch.sample, mismatch.walk, self._tolerance
         want = sample.outputs
         if walk and walk.mxnet_outputs and self._has_while_loop:  # Without MXNet's stale rows.

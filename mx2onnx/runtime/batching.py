@@ -27,8 +27,8 @@ class Result(NamedTuple):
     outputs: list[Array]
 
 
-class _Spool:
-    """One output's rows so far, in a file."""
+class _OutputFile:
+    """Collects the rows of one output in a temporary file."""
 
     def __init__(self, name: str, file: IO[bytes], first: Array, axis: int) -> None:
         self._name, self._file, self._axis = name, file, axis
@@ -75,18 +75,21 @@ def run_to_file(
     run: Run, outputs: Sequence[TensorSpec], data: Data, path: Path, batch_size: int
 ) -> list[TensorSpec]:
     """Write every row's outputs to an `.npz`, with each row's image under `files`."""
-    with gathering(outputs, data, path) as (keep, written):
+    with collecting_results(outputs, data, path) as (keep, written):
         for result in run_batches(run, data, batch_size):
             keep(result)
     return written
 
 
 @contextmanager
-def gathering(
+def collecting_results(
     outputs: Sequence[TensorSpec], data: Data, path: Path
 ) -> Iterator[tuple[Callable[[Result], None], list[TensorSpec]]]:
-    """Yields a function that keeps a result, and a list that ends up with what was written."""
-    spools: dict[str, _Spool] = {}
+    """Collect results into an `.npz`, which is complete when the block ends.
+
+    Yields a function to call with each result, and a list that receives the specs of the arrays.
+    """
+    by_output: dict[str, _OutputFile] = {}
     written: list[TensorSpec] = []
     beside = path.parent if path.parent.is_dir() and not is_stream(path) else None
 
@@ -98,22 +101,23 @@ def gathering(
                 written.append(spec.model_copy(update={"shape": list(array.shape)}))
                 continue
             rows, axis = rows_of(data, result.batch, spec, array)
-            if spec.name not in spools:  # Not in TMPDIR, which may be memory.
+            if spec.name not in by_output:  # Not in TMPDIR, which may be memory.
                 file = files.enter_context(tempfile.TemporaryFile(dir=beside))  # noqa: SIM115
-                spools[spec.name] = _Spool(spec.name, file, rows, axis)
-            spools[spec.name].add(rows, _row_name(data, result.first))
+                by_output[spec.name] = _OutputFile(spec.name, file, rows, axis)
+            by_output[spec.name].add(rows, _row_name(data, result.first))
 
     with writing_arrays(path) as member_for, ExitStack() as files:
         yield keep, written
-        for name, spool in spools.items():
+        for name, output_file in by_output.items():
             with member_for(name) as member:
-                written.append(spool.save(member))
+                written.append(output_file.save(member))
         if data.files is not None:
             with member_for(files_name(outputs)) as member:
                 np.save(member, np.array(data.files))
 
 
 def files_name(outputs: Sequence[TensorSpec]) -> str:
+    """The name for the array of image files, which no output may have too."""
     name = FILES
     while any(spec.name == name for spec in outputs):
         name += "_"
@@ -121,7 +125,7 @@ def files_name(outputs: Sequence[TensorSpec]) -> str:
 
 
 def rows_of(data: Data, batch: Batch, spec: TensorSpec, array: Array) -> tuple[Array, int]:
-    """An output with the user's rows first, and the axis on which the graph has them."""
+    """An output without padding and with its rows first, and the axis where the graph has them."""
     if data.split is None:
         return array, 0
     axes, first = data.split.axes, data.specs[0]

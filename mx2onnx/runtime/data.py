@@ -17,7 +17,7 @@ from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.reading import read_bytes
 from mx2onnx.runtime.backend import open_graph, run_graph
-from mx2onnx.runtime.dataset import TRIAL_ROWS, Data, Shown, Split, spread
+from mx2onnx.runtime.dataset import TRIAL_ROWS, Data, RowFinder, Split, spread
 from mx2onnx.runtime.feeds import fit_inputs, read_arrays
 from mx2onnx.runtime.image_data import ImageData
 from mx2onnx.runtime.independence import Run, Sampler, find_row_axes, rows_to_try
@@ -31,8 +31,8 @@ Arrays: TypeAlias = Mapping[str, npt.ArrayLike]
 class ArrayData(Data):
     _is_sampled = False
 
-    def __init__(self, specs: Sequence[TensorSpec], arrays: Arrays, shown: Shown) -> None:
-        super().__init__(specs, shown)
+    def __init__(self, specs: Sequence[TensorSpec], arrays: Arrays, find_rows: RowFinder) -> None:
+        super().__init__(specs, find_rows)
         self._arrays = {name: np.asarray(array) for name, array in arrays.items()}
 
     @property
@@ -40,9 +40,9 @@ class ArrayData(Data):
         return self._count(self.split.axes.inputs) if self.split else 1
 
     def trials(self) -> list[dict[str, Array]]:
-        """All at once, if that is one batch within the budget."""
+        """All rows at once if they make one small batch, and otherwise a sample of them."""
         is_small = sum(array.size for array in self._arrays.values()) <= TRIAL_NUMBERS
-        if is_small and self._is_one_batch():
+        if is_small and self._fits_as_one_batch():
             return [self.whole()]
         self._is_sampled = self.count > TRIAL_ROWS
         return super().trials()
@@ -55,7 +55,7 @@ class ArrayData(Data):
     def whole(self) -> dict[str, Array]:
         return fit_inputs(self.specs, self._arrays)
 
-    def _is_one_batch(self) -> bool:
+    def _fits_as_one_batch(self) -> bool:
         try:
             self.whole()
         except InputError:
@@ -65,13 +65,13 @@ class ArrayData(Data):
     def _split(self) -> Split | None:
         if (axes := self._row_axes(self._sample)) and axes.inputs:
             return Split(axes) if self._count(axes.inputs) else None
-        # A graph that takes one row has none to mix it with.
+        # A graph that takes one row at a time cannot mix rows.
         ones = {spec.name: 0 for spec in self.specs if spec.shape[:1] == [1]}
         is_stack = self._count(ones) > 1 and self.specs[0].name in ones
         return Split(RowAxes(inputs=ones, size=1)) if is_stack else None
 
     def _count(self, axes: Mapping[str, int]) -> int:
-        """0 if the arrays do not fit, which running them will say."""
+        """The number of rows along these axes, or 0 if the arrays disagree about it."""
         shapes = {name: array.shape for name, array in self._arrays.items()}
         counts = {shapes.get(name, ())[axis : axis + 1] for name, axis in axes.items()}
         return sum(counts.pop()) if len(counts) == 1 else 0
@@ -98,19 +98,21 @@ def open_data(
     given: PathArg | Arrays,
     pixels: Pixels | None = None,
     examples: Mapping[str, int] | None = None,
-    shown: Shown | None = None,
+    find_rows: RowFinder | None = None,
 ) -> Data:
     """Arrays by name, an `.npz`, an `.npy`, an image or a folder of images, for these inputs.
 
-    A free height and width that are among the `examples` take those sizes. Without `shown`, the
-    caller vouches for the rows along "batch", or else along the first axis.
+    A free height and width that are among the `examples` take those sizes. Without `find_rows`,
+    rows are taken to be independent along "batch", or else along the first axis.
     """
     pixels, found = pixels or Pixels(), by_name_if_possible(given)
-    shown = shown or (lambda _: declared_row_axes(specs, ()))
+    find_rows = find_rows or (lambda _: declared_row_axes(specs, ()))
     if isinstance(found, Path) and _holds_images(found):
-        return ImageData(found, ImageInput.of(specs, pixels, examples or {}), shown)
+        return ImageData(found, ImageInput.of(specs, pixels, examples or {}), find_rows)
     require_no_pixels(pixels)
-    return ArrayData(specs, _read_npy(found, specs) if isinstance(found, Path) else found, shown)
+    return ArrayData(
+        specs, _read_npy(found, specs) if isinstance(found, Path) else found, find_rows
+    )
 
 
 def piece_data(
@@ -123,26 +125,30 @@ def piece_data(
     may_guess: bool = False,
     tries_size: bool = True,
 ) -> Data:
-    """With the bundle's preprocessing under `pixels`. `specs` are an export's changed inputs."""
+    """Open data for a piece. `pixels` override the bundle's own preprocessing.
+
+    `specs` replace the piece's inputs, for an export that changed them. With `tries_size`, the
+    first image is run, so that a wrong size is refused early.
+    """
     described, found = bundle.piece(piece), by_name_if_possible(given)
     specs = specs or described.inputs
 
-    def portable() -> Run:
-        """It loads at its first run, and is freed with the function."""
+    def lazy_run() -> Run:
+        """The graph is loaded on the first call, and freed with the function."""
         session = functools.cache(lambda: open_graph(bundle.path(described.file)))
         return lambda feeds: run_graph(session(), feeds)
 
-    def shown(sample: Sampler) -> RowAxes | None:
+    def find_rows(sample: Sampler) -> RowAxes | None:
         if has_independent_rows(bundle, described):
             return declared_row_axes(described.inputs, described.outputs)
-        return described.rows or find_row_axes(described, portable(), sample)
+        return described.rows or find_row_axes(described, lazy_run(), sample)
 
     if isinstance(found, Path) and _holds_images(found):
         pixels = bundle_pixels(bundle, piece, ImageSpec.of(specs), pixels, may_guess=may_guess)
-    data = open_data(specs, found, pixels, example_sizes(bundle), shown)
+    data = open_data(specs, found, pixels, example_sizes(bundle), find_rows)
     data.path = None if isinstance(given, Mapping) else user_path(given)
     if isinstance(data, ImageData) and tries_size and specs == described.inputs:
-        data.require_size(portable())
+        data.require_size(lazy_run())
     return data
 
 
@@ -158,7 +164,7 @@ def _holds_images(path: Path) -> bool:
 
 
 def by_name_if_possible(given: PathArg | Arrays) -> Arrays | Path:
-    """An `.npz` names its arrays. Any other file needs to be told which input it is for."""
+    """The arrays by name, for a mapping or an `.npz`. For any other file or folder, its path."""
     if isinstance(given, Mapping):
         return given
     path = user_path(given)

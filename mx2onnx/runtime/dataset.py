@@ -14,22 +14,22 @@ from mx2onnx.bundle import RowAxes, TensorSpec
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.runtime.independence import Sampler
 
-# What is known of a graph's rows. It may have to be found out, on rows of the data.
-Shown: TypeAlias = Callable[[Sampler], RowAxes | None]
+# Gives the axes of a graph's independent rows. It may run the graph on samples of the data.
+RowFinder: TypeAlias = Callable[[Sampler], RowAxes | None]
 TRIAL_ROWS, _TRIAL_BATCH = 16, 2
 
 
 class Batch(NamedTuple):
     inputs: dict[str, Array]
-    rows: int  # The user's. Where the graph's batch is fixed, repeats of the last one may follow.
-    padded: int  # With those repeats.
+    rows: int  # The user's rows. A batch of a fixed size is filled up with repeats of the last.
+    padded: int  # The number of rows with those repeats.
 
 
 class Split(NamedTuple):
     """How data may be cut into batches."""
 
     axes: RowAxes  # Its `size` is the number of rows that the graph must get, if it has one.
-    most: int | None = None  # Of the user's rows in a batch.
+    most: int | None = None  # The most of the user's rows that one batch may have.
 
 
 class Data(ABC):
@@ -39,16 +39,17 @@ class Data(ABC):
     files: list[str] | None = None  # Each row's image.
     path: Path | None = None  # The file or folder that the user named.
 
-    def __init__(self, specs: Sequence[TensorSpec], shown: Shown) -> None:
-        self.specs, self._shown = specs, shown
+    def __init__(self, specs: Sequence[TensorSpec], find_rows: RowFinder) -> None:
+        self.specs, self._find_rows = specs, find_rows
         self._ran_whole = False
 
     @property
     @abstractmethod
     def count(self) -> int:
-        """Arrays that must run whole are one row."""
+        """The number of rows. Arrays that must run whole count as one."""
 
     def read_from(self) -> list[Path]:
+        """The files that the data come from."""
         if self.path is None:
             return []
         return (
@@ -57,7 +58,7 @@ class Data(ABC):
 
     @functools.cached_property
     def split(self) -> Split | None:
-        """None if it must run whole."""
+        """How the rows may be split into batches, or None if they must run whole."""
         return self._split()
 
     def batches(self, size: int, rows: Iterable[int] | None = None) -> Iterator[Batch]:
@@ -74,11 +75,11 @@ class Data(ABC):
         for _, alike in itertools.groupby(singles, lambda row: [a.shape for a in row.values()]):
             while some := list(itertools.islice(alike, most or axes.size or size)):
                 padded = some + some[-1:] * ((axes.size or 0) - len(some))
-                inputs = fit_inputs(self.specs, joined(padded, axes.inputs))
+                inputs = fit_inputs(self.specs, concatenate_rows(padded, axes.inputs))
                 yield Batch(inputs, len(some), len(padded))
 
     def spread(self, most: int) -> list[int]:
-        """Rows from all over, since a folder may be sorted by class."""
+        """Evenly spaced row numbers, since a folder may be sorted by class."""
         return spread(self.count, most if self.split else 1)
 
     def notes(self) -> list[str]:
@@ -88,7 +89,7 @@ class Data(ABC):
         return []
 
     def trials(self) -> list[dict[str, Array]]:
-        """Inputs to compare graphs on: a few small batches from all over."""
+        """A few small batches of evenly spaced rows, to compare graphs on."""
         return [batch.inputs for batch in self.batches(_TRIAL_BATCH, self.spread(TRIAL_ROWS))]
 
     @abstractmethod
@@ -102,14 +103,14 @@ class Data(ABC):
     def _row(self, index: int) -> dict[str, Array]: ...
 
     def _row_axes(self, sample: Sampler) -> RowAxes | None:
-        """What was shown at one size alone holds only for inputs that are fixed at that."""
-        axes = self._shown(sample)
+        """The axes of independent rows. A finding at one batch size holds only for that size."""
+        axes = self._find_rows(sample)
         if axes is None or axes.size not in (None, self._fixed_size(axes.inputs)):
             return None
         return axes.model_copy(update={"size": self._fixed_size(axes.inputs)})
 
     def _fixed_size(self, axes: Mapping[str, int]) -> int | None:
-        """An export, or a verification, may have fixed a size that was free."""
+        """The batch size that the inputs fix, which an export or a verification may have set."""
         sizes = (spec.shape[axes[spec.name]] for spec in self.specs if spec.name in axes)
         return next((size for size in sizes if isinstance(size, int)), None)
 
@@ -119,7 +120,7 @@ def spread(count: int, most: int) -> list[int]:
     return [index * count // taken for index in range(taken)]
 
 
-def joined(rows: Sequence[dict[str, Array]], axes: Mapping[str, int]) -> dict[str, Array]:
+def concatenate_rows(rows: Sequence[dict[str, Array]], axes: Mapping[str, int]) -> dict[str, Array]:
     return rows[0] | {
         name: np.concatenate([row[name] for row in rows], axis) for name, axis in axes.items()
     }

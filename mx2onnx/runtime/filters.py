@@ -33,18 +33,20 @@ def scale(image: Array, size: tuple[int, int], filter: str) -> Array:
         rows, columns = ((np.arange(new) * (1 / (new / old))).astype(int) for old, new in sides)
         return np.asarray(image[rows][:, columns])
     if filter == "area" and all(new <= old for old, new in sides):
-        down, across = (_covered(*side) for side in sides)
-        return np.asarray(np.rint(sum(_terms(sum(_terms(image, across, 1)), down, 0))), np.uint8)
-    down, across = (_interpolated(*side, filter) for side in sides)
-    narrow = sum(_terms(image, across, 1))
+        down, across = (_area_taps(*side) for side in sides)
+        return np.asarray(
+            np.rint(sum(_weighted_taps(sum(_weighted_taps(image, across, 1)), down, 0))), np.uint8
+        )
+    down, across = (_interpolation_taps(*side, filter) for side in sides)
+    narrow = sum(_weighted_taps(image, across, 1))
     if filter == "bicubic":
-        total = (sum(_terms(narrow, down, 0)) + _ONE**2 // 2) // _ONE**2
+        total = (sum(_weighted_taps(narrow, down, 0)) + _ONE**2 // 2) // _ONE**2
     else:  # OpenCV drops bits at these points.
-        total = (sum(term >> 16 for term in _terms(narrow >> 4, down, 0)) + 2) >> 2
+        total = (sum(term >> 16 for term in _weighted_taps(narrow >> 4, down, 0)) + 2) >> 2
     return np.asarray(np.clip(total, 0, 255), np.uint8)
 
 
-def _terms(image: Array | int, taps: Taps, axis: int) -> list[Array]:
+def _weighted_taps(image: Array | int, taps: Taps, axis: int) -> list[Array]:
     shape = (-1, 1) if axis else (-1, 1, 1)
     return [
         np.take(image, places, axis, mode="clip") * weights.reshape(shape)
@@ -52,7 +54,7 @@ def _terms(image: Array | int, taps: Taps, axis: int) -> list[Array]:
     ]
 
 
-def _covered(old: int, new: int) -> Taps:
+def _area_taps(old: int, new: int) -> Taps:
     """Each old pixel counts by how much of it lies under the new one."""
     step = old / new
     starts = np.arange(new) * step
@@ -61,7 +63,7 @@ def _covered(old: int, new: int) -> Taps:
     return places, (overlaps.clip(0) / step).astype(np.float32)
 
 
-def _interpolated(old: int, new: int, filter: str) -> Taps:
+def _interpolation_taps(old: int, new: int, filter: str) -> Taps:
     step, index = 1 / (new / old), np.arange(new)
     if filter == "area":  # Enlarging, it blends only where a new pixel lies across two old ones.
         first = np.floor(index * step)

@@ -20,7 +20,7 @@ _CROP_MARGIN = Fraction(256, 224)  # Gluon's for ImageNet, which GluonCV keeps a
 
 
 def keeps_ratio(resize: str | None) -> bool:
-    """Whether each photo gets a size of its own."""
+    """Whether this mode keeps each photo's aspect ratio, and so gives each its own size."""
     return str(resize).startswith("short")
 
 
@@ -33,13 +33,15 @@ class Placement(NamedTuple):
     frame: Sides  # The input's size.
 
     def in_photo(self, boxes: Array) -> Array:
-        """From the input's x1, y1, x2, y2 to the photo's."""
+        """Convert boxes x1, y1, x2, y2 from the input's coordinates to the photo's."""
         photo, scaled, corner = (np.tile(sides[::-1], 2) for sides in self[:3])
         return np.asarray((boxes - corner) * photo / scaled)
 
 
 @dataclass(frozen=True)
 class Framing:
+    """How a photo is scaled, and then cropped or padded."""
+
     mode: str  # "stretch", "crop", "pad" or "short".
     sides: tuple[int, ...]  # The numbers after the mode's name.
     size: Sides | None  # None if each photo gets a size of its own.
@@ -80,9 +82,9 @@ class Framing:
         return self.size is not None or self.mode == "short"
 
     def place(self, photo: Sides) -> Placement:
-        scaled = self._scaled(photo)
+        scaled = self._scaled_size(photo)
         frame = self.size or scaled
-        # Of an odd excess, MXNet crops the smaller half first. Code that uses Pillow rounds.
+        # When the margin is odd, MXNet truncates the offset, and code that uses Pillow rounds it.
         whole = round if self.filter.startswith(PILLOW) else int
         top, left = (whole((outer - inner) / 2) for outer, inner in zip(frame, scaled, strict=True))
         return Placement(photo, scaled, (top, left), frame)
@@ -104,10 +106,10 @@ class Framing:
         if self.size is None:
             return "each at its own size"
         how = {"stretch": "stretched", "pad": "scaled and padded"}.get(self.mode, "")
-        how = how or "scaled to cover {} by {}, and cropped".format(*self._covered())
+        how = how or "scaled to cover {} by {}, and cropped".format(*self._size_before_crop())
         return "{} to a height of {} and a width of {} ({})".format(how, *self.size, self.filter)
 
-    def _scaled(self, photo: Sides) -> Sides:
+    def _scaled_size(self, photo: Sides) -> Sides:
         if self.mode == "short":
             short, longest = self.sides
             factor = short / min(photo)
@@ -119,11 +121,11 @@ class Framing:
             ratio = min(map(Fraction, self.size, photo))
             height, width = (round(side * ratio) for side in photo)
         else:
-            ratio = max(map(Fraction, self._covered(), photo))
+            ratio = max(map(Fraction, self._size_before_crop(), photo))
             height, width = (int(side * ratio) for side in photo)
         return max(height, 1), max(width, 1)
 
-    def _covered(self) -> list[int]:
+    def _size_before_crop(self) -> list[int]:
         assert self.size is not None
         margin = Fraction(self.sides[0], min(self.size)) if self.sides else _CROP_MARGIN
         return [math.ceil(side * margin) for side in self.size]

@@ -12,33 +12,33 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import RowAxes
 from mx2onnx.errors import Give, InputError, argument, first_few, listing, plural
 from mx2onnx.progress import track
-from mx2onnx.runtime.dataset import Data, Shown, Split, joined, spread
+from mx2onnx.runtime.dataset import Data, RowFinder, Split, concatenate_rows, spread
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.runtime.framing import Placement
 from mx2onnx.runtime.image_sizes import require_image_size
 from mx2onnx.runtime.independence import Run
 from mx2onnx.runtime.pixels import MAX_OWN_PIXELS, MAX_SCALED_PIXELS, ImageInput
 
-MOST_AT_ONCE = 256  # Of images that affect each other's outputs.
-_PROBED = 3
+MOST_AT_ONCE = 256  # The most images in one batch, where they affect each other's outputs.
+_SAMPLE_IMAGES = 3
 
 
 class ImageData(Data):
     unit = "image"
     files: list[str]
 
-    def __init__(self, path: Path, target: ImageInput, shown: Shown) -> None:
+    def __init__(self, path: Path, target: ImageInput, find_rows: RowFinder) -> None:
         from mx2onnx.runtime.images import find_images  # Pillow is slow to import.
 
-        super().__init__([target.image.spec], shown)
+        super().__init__([target.image.spec], find_rows)
         self._target, self._folder = target, path if path.is_dir() else path.parent
         self._spec = target.image.spec
         self._axes = {self._spec.name: 0} if "N" in target.image.layout else {}
-        self.files, self._others = find_images(path) if path.is_dir() else ([path.name], [])
-        self._done: dict[str, list[str]] = {}
+        self.files, self._other_files = find_images(path) if path.is_dir() else ([path.name], [])
+        self._steps_by_file: dict[str, list[str]] = {}
         self._placements: dict[int, Placement] = {}
         if not self.count:
-            only = f", only {first_few(self._others)}" if self._others else ""
+            only = f", only {first_few(self._other_files)}" if self._other_files else ""
             raise InputError(f"{path} holds no images{only}. Name a folder of images, or a file.")
         self._check_headers(path)
 
@@ -47,18 +47,18 @@ class ImageData(Data):
         return len(self.files)
 
     def placement(self, index: int) -> Placement:
-        """Of an image that has been read."""
+        """Where an image that has been read lies in the model's input."""
         return self._placements[index]
 
     def notes(self) -> list[str]:
-        read = f"{len(self._done):,} of " * (len(self._done) < self.count)
+        read = f"{len(self._steps_by_file):,} of " if len(self._steps_by_file) < self.count else ""
         notes = [f"Read {read}{plural(self.count, 'image')}: {self._target}."]
         by_step = defaultdict(list)
-        for name, steps in sorted(self._done.items()):
+        for name, steps in sorted(self._steps_by_file.items()):
             for step in steps:
                 by_step[step].append(name)
         notes += [f"{len(names):,} {step}: {first_few(names)}" for step, names in by_step.items()]
-        if others := self._others:
+        if others := self._other_files:
             notes.append(f"Skipped {plural(len(others), 'other file')}: {first_few(others)}")
         if self._target.is_framed_by_default and any(map(_is_distorted, self._placements.values())):
             notes.append(
@@ -78,10 +78,10 @@ class ImageData(Data):
                 f"the images differ in size. Make one batch of them with {argument('size')}.",
                 Give("size"),
             )
-        return fit_inputs(self.specs, joined(rows, self._axes))
+        return fit_inputs(self.specs, concatenate_rows(rows, self._axes))
 
     def require_size(self, run: Run) -> None:
-        """Try the first image's, for a command that would fail deep in its work."""
+        """Run the first image, so that a wrong size is refused before any long work."""
         first = self._row(0)
         try:
             require_image_size(self.specs, first, run)
@@ -92,11 +92,11 @@ class ImageData(Data):
         alone = Split(RowAxes(inputs=self._axes, size=self._fixed_size(self._axes)), most=1)
         if not self._axes or alone.axes.size == 1:
             return alone
-        shown = self._row_axes(self._sample)
-        if shown is None:
+        axes = self._row_axes(self._sample)
+        if axes is None:
             return alone
-        if shown.inputs == self._axes:
-            return Split(shown)
+        if axes.inputs == self._axes:
+            return Split(axes)
         if self.count > MOST_AT_ONCE:
             raise InputError(
                 f"this model's images affect each other's outputs, so they run all at once, and "
@@ -108,7 +108,7 @@ class ImageData(Data):
         if axes != self._axes or self.count == 1:
             return None
         name = self._spec.name
-        rows = [self._row(index)[name] for index in spread(self.count, size or _PROBED)]
+        rows = [self._row(index)[name] for index in spread(self.count, size or _SAMPLE_IMAGES)]
         shared = tuple(map(slice, np.min([row.shape for row in rows], axis=0)))
         taken = itertools.islice(itertools.cycle(rows), size or len(rows))
         return fit_inputs(self.specs, {name: np.concatenate([row[shared] for row in taken])})
@@ -117,7 +117,7 @@ class ImageData(Data):
         from mx2onnx.runtime.images import read_image
 
         name = self.files[index]
-        image, self._done[name] = read_image(self._folder / name, self._target.image.mode)
+        image, self._steps_by_file[name] = read_image(self._folder / name, self._target.image.mode)
         placement = self._target.framing.place((image.height, image.width))
         if math.prod(placement.scaled) > MAX_SCALED_PIXELS:
             raise InputError(f"{self._folder / name} is too long and thin to scale. Cut it up.")
@@ -125,7 +125,7 @@ class ImageData(Data):
         return {self._spec.name: self._target.array(image)}
 
     def _check_headers(self, path: Path) -> None:
-        """So that a long run does not end at a file that never was an image."""
+        """Check every file first, so that a long run does not stop at one that is no image."""
         from mx2onnx.runtime.images import pixel_count
 
         problems = []

@@ -13,7 +13,7 @@ _USUAL_SIDES = (224, 299, 227, 112, 28, 32, 64, 96, 100, 128, 256, 300, 416, 512
 
 
 def require_image_size(specs: Sequence[TensorSpec], feeds: Mapping[str, Array], run: Run) -> None:
-    """Refuse the images' size if the graph fails at that, whatever they show."""
+    """Raise an error about the images' size if the graph fails on blank images of that size too."""
     if not takes_images(specs) or (image := ImageSpec.of(specs)).is_fixed:
         return
     shape = feeds[image.spec.name].shape

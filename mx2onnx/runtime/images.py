@@ -14,7 +14,7 @@ from mx2onnx.files.reading import read_bytes, wrong_kind
 
 # Pillow knows more, but those are not photos, and it would run Ghostscript for one.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
-# Skipping a phone's photos as stray files would lose rows.
+# Pillow cannot read these. They count as images, so that they are refused and not skipped.
 _UNREAD_SUFFIXES = (".heic", ".heif", ".jxl")
 _THUMBNAIL_FOLDERS = ("__MACOSX", "@eaDir")
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
@@ -34,7 +34,7 @@ def find_images(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def pixel_count(path: Path) -> int:
-    """From the header alone."""
+    """The width times the height, read from the header alone."""
     with _opened(path) as image:
         return image.width * image.height
 

@@ -14,36 +14,42 @@ from mx2onnx.errors import InputError
 from mx2onnx.runtime.closeness import allowed_errors, element_errors
 
 Run: TypeAlias = Callable[[Mapping[str, Array]], list[Array]]
-# Inputs with several rows along these axes, or with exactly this many. None if there are none.
+# Makes inputs with several rows along these axes, or exactly the given number. None if it cannot.
 Sampler: TypeAlias = Callable[[Mapping[str, int], int | None], dict[str, Array] | None]
 Trial: TypeAlias = tuple[Array, list[Array]]  # Some of the rows, and the outputs for those alone.
 
 _RTOL = 1e-4
-_NUMBERS, _FEWEST_ROWS, _MOST_ROWS = 2**18, 3, 131
+_TRIAL_ELEMENTS, _FEWEST_ROWS, _MOST_ROWS = 2**18, 3, 131
 
 
 def rows_to_try(numbers_a_row: int) -> int:
-    """Many if they are small, since a dilated convolution reads only those that are far apart."""
-    return min(max(_NUMBERS // max(numbers_a_row, 1), _FEWEST_ROWS), _MOST_ROWS)
+    """How many rows to test with. Small rows get many, since a dilated convolution skips some."""
+    return min(max(_TRIAL_ELEMENTS // max(numbers_a_row, 1), _FEWEST_ROWS), _MOST_ROWS)
 
 
 def find_row_axes(piece: Piece, run: Run, sample: Sampler) -> RowAxes | None:
-    """Without axes if rows were seen to affect each other, and None if nothing could be shown."""
+    """The axes along which the rows are independent.
+
+    The result has no axes if rows were seen to affect each other, and is None if neither was shown.
+    """
     found = None
     for index, (axes, size) in enumerate(_candidates(piece.inputs)):
         try:
             feeds = sample(axes, size)
-            shown = None if feeds is None else _tried(piece, run, feeds, axes, size)
+            result = None if feeds is None else _test_axes(piece, run, feeds, axes, size)
         except InputError:
             continue
-        if shown is not None and shown.inputs:
-            return shown
-        found = found if index else shown
+        if result is not None and result.inputs:
+            return result
+        found = found if index else result
     return found
 
 
 def _candidates(specs: Sequence[TensorSpec]) -> Iterator[tuple[dict[str, int], int | None]]:
-    """Any size that is called a batch, and then those of the inputs' first two axes but colours."""
+    """Axes to try, each with its fixed size if it has one.
+
+    A dimension that is named batch comes first, then the inputs' first two axes, except colour.
+    """
     named = [(dim, 0) for spec in specs for dim in spec.shape if "batch" in str(dim)]
     leading = [(spec.shape[i], i) for i in (0, 1) for spec in specs if i < len(spec.shape)]
     seen = [{spec.name: 1} for spec in specs if len(spec.shape) == 4 and spec.shape[1] in (3, 4)]
@@ -58,7 +64,7 @@ def _candidates(specs: Sequence[TensorSpec]) -> Iterator[tuple[dict[str, int], i
             yield axes, dim if isinstance(dim, int) else None
 
 
-def _tried(
+def _test_axes(
     piece: Piece, run: Run, feeds: dict[str, Array], axes: dict[str, int], size: int | None
 ) -> RowAxes | None:
     (count,) = {feeds[name].shape[axis] for name, axis in axes.items()}
@@ -68,7 +74,7 @@ def _tried(
         taken = {name: feeds[name].take(chosen, axis) for name, axis in axes.items()}
         return chosen, run(feeds | taken)
 
-    def places(trials: Sequence[Trial]) -> dict[str, int] | None:
+    def output_axes(trials: Sequence[Trial]) -> dict[str, int] | None:
         found = {
             spec.name: _row_axis(whole, i, trials, count) for i, spec in enumerate(piece.outputs)
         }
@@ -81,18 +87,20 @@ def _tried(
         except InputError:  # It may run at this size alone.
             size = count
         else:
-            if outputs := places(parts):
+            if outputs := output_axes(parts):
                 return RowAxes(inputs=axes, outputs=outputs)
     alike = [trial(np.full(count, row)) for row in (0, count - 1)]
-    if size and (outputs := places([*alike, trial(np.roll(rows, 1))])):
+    if size and (outputs := output_axes([*alike, trial(np.roll(rows, 1))])):
         return RowAxes(inputs=axes, outputs=outputs, size=size)
-    is_mixed = any(_changes_in_place(whole, index, alike, count) for index in range(len(whole)))
-    # A graph that samples differs from itself.
+    is_mixed = any(
+        _depends_on_other_rows(whole, index, alike, count) for index in range(len(whole))
+    )
+    # A graph with random nodes differs from run to run, which is no sign that it mixes rows.
     return RowAxes() if is_mixed and all(map(_agree, run(feeds), whole)) else None
 
 
 def _row_axis(whole: list[Array], index: int, trials: Sequence[Trial], count: int) -> int | None:
-    """An output that is the same for every row shows nothing."""
+    """The axis of this output that follows the rows. One that never varies proves nothing."""
     output = whole[index]
     for axis in _axes_of_size(output, count):
         varies = not _agree(output.take([0] * count, axis), output)
@@ -101,7 +109,9 @@ def _row_axis(whole: list[Array], index: int, trials: Sequence[Trial], count: in
     return None
 
 
-def _changes_in_place(whole: list[Array], index: int, alike: Sequence[Trial], count: int) -> bool:
+def _depends_on_other_rows(
+    whole: list[Array], index: int, alike: Sequence[Trial], count: int
+) -> bool:
     """Whether a row's output changed when only the others did, which rounding cannot cause."""
     output = whole[index]
     changes = [

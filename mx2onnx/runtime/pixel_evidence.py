@@ -10,6 +10,8 @@ from mx2onnx.source.recipes import CENTRED, IMAGENET, RAW, SIGNED, UNIT, Normali
 
 
 class Evidence(NamedTuple):
+    """The likeliest normalization of the pixels, and the reason for it in words."""
+
     likeliest: Normalization
     reason: str
     is_clear: bool = False
@@ -17,7 +19,7 @@ class Evidence(NamedTuple):
 
 
 class _Scaling(NamedTuple):
-    """What sets of photos come to under one normalization."""
+    """The range of means and of spreads that photos have under one normalization."""
 
     normalization: Normalization
     means: tuple[float, float]
@@ -32,14 +34,14 @@ _SCALINGS = (
     _Scaling(SIGNED, (-0.45, 0.15), (0.42, 0.66)),
     _Scaling(IMAGENET, (-0.6, 0.6), (0.8, 1.6)),
 )
-# How alike a photo's neighbouring pixels are, and its channels.
+# The usual correlation between a photo's neighbouring pixels, and between its channels.
 _NEIGHBOUR_CORRELATION, _COLOUR_CORRELATION = 0.94, 0.85
 _LEAST_FILTERS, _LEAST_CORRELATION, _MOST_MEAN_ERROR = 6, 0.7, 0.1
-_KEEPING = ("Cast", "Identity", "Pad", "Reshape", "Transpose", "Unsqueeze")
+_VALUE_PRESERVING = ("Cast", "Identity", "Pad", "Reshape", "Transpose", "Unsqueeze")
 
 
 def pixel_evidence(graph: ir.Graph) -> Evidence | None:
-    end, gain, shift = _follow(graph.inputs[0])
+    end, gain, shift = _follow_scaling(graph.inputs[0])
     return _from_scaling(gain, shift) or _from_batch_norm(end, gain, shift)
 
 
@@ -49,15 +51,15 @@ def first_layer(graph: ir.Graph) -> str:
     return next((weight.name or "" for weight in weights if weight is not None), "")
 
 
-def _follow(value: ir.Value) -> tuple[ir.Node | None, Array, Array]:
-    """The first node that is no arithmetic with a constant. It gets `gain * value + shift`."""
+def _follow_scaling(value: ir.Value) -> tuple[ir.Node | None, Array, Array]:
+    """Follow arithmetic with constants. The first other node gets `gain * value + shift`."""
     gain, shift = np.ones(1), np.zeros(1)
     while True:
         readers = [node for node in value.consumers() if node.op_type != "Shape"]
         if len(readers) != 1:
             return None, gain, shift
         (node,) = readers
-        if node.op_type not in _KEEPING:
+        if node.op_type not in _VALUE_PRESERVING:
             others = [_constant(each) for each in node.inputs if each is not value]
             if len(others) != 1 or others[0] is None or not others[0].size:
                 return node, gain, shift
@@ -117,7 +119,7 @@ def _seen_in_training(first: ir.Node) -> tuple[Array, float] | None:
     """The mean of each of `first`'s input channels, and their standard deviation."""
     norm: ir.Node | None = first
     if first.op_type == "Conv":
-        norm, gain, shift = _follow(first.outputs[0])
+        norm, gain, shift = _follow_scaling(first.outputs[0])
         if shift.any() or (gain != 1).any():
             return None
     if norm is None or norm.op_type != "BatchNormalization":
@@ -130,11 +132,16 @@ def _seen_in_training(first: ir.Node) -> tuple[Array, float] | None:
     filters, bias, *_ = map(_constant, (*first.inputs[1:], None))
     if filters is None or filters.ndim != 4 or not np.isfinite(filters).all():
         return None
-    return _before_filters(filters, mean if bias is None else mean - bias, variance)
+    return _statistics_before_filters(filters, mean if bias is None else mean - bias, variance)
 
 
-def _before_filters(filters: Array, mean: Array, variance: Array) -> tuple[Array, float] | None:
-    """None unless photos explain both statistics, as they do not in an untrained model."""
+def _statistics_before_filters(
+    filters: Array, mean: Array, variance: Array
+) -> tuple[Array, float] | None:
+    """Estimate the pixels' means and spread from a BatchNorm's statistics after a convolution.
+
+    None if photos cannot explain those statistics, as in an untrained model.
+    """
     count, channels, *kernel = filters.shape
     rows, columns = np.indices(kernel).reshape(2, -1)
     near = _NEIGHBOUR_CORRELATION ** np.hypot(rows - rows[:, None], columns - columns[:, None])

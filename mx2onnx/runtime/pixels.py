@@ -27,7 +27,7 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 @dataclass(frozen=True)
 class Pixels:
-    """What the user or a bundle says of a model's images. None is what is not said."""
+    """The settings for a model's images, from the user or a bundle. None means not given."""
 
     mean: Numbers = None
     std: Numbers = None
@@ -45,6 +45,7 @@ class Pixels:
         return self.mean is not None or self.std is not None
 
     def over(self, other: Self) -> Self:
+        """These settings, with those of `other` where these have none."""
         return replace(other, **{key: each for key, each in vars(self).items() if each is not None})
 
 
@@ -70,38 +71,41 @@ class ImageSpec:
 
     @property
     def mode(self) -> str:
-        """Pillow's."""
+        """Pillow's mode for this number of channels."""
         return _MODES[self.channels]
 
     @property
-    def takes_fractions(self) -> bool:
+    def takes_floats(self) -> bool:
         return np.dtype(self.spec.dtype).kind == "f"
 
     @property
     def is_fixed(self) -> bool:
         return all(isinstance(side, int) for side in self._sides)
 
-    def noted(self, examples: Mapping[str, int]) -> Sides | None:
-        """The size that the input fixes, or that the model's files note."""
+    def known_size(self, examples: Mapping[str, int]) -> Sides | None:
+        """The size that the input fixes, or else the one in the model's example sizes."""
         height, width = (examples.get(dim) if isinstance(dim, str) else dim for dim in self._sides)
         return (height, width) if height and width else None
 
     def keeping_fixed(self, sides: Sides) -> Sides:
+        """These sides, except where the input fixes one."""
         pairs = zip(self._sides, sides, strict=True)
         height, width = (dim if isinstance(dim, int) else side for dim, side in pairs)
         return height, width
 
     def size(self, given: Size, examples: Mapping[str, int]) -> Sides | None:
-        """None leaves it to each image."""
+        """The height and width to scale images to, or None if each keeps its own."""
         if given is None:
-            size = self.noted(examples)
+            size = self.known_size(examples)
             if size is None and any(isinstance(side, int) for side in self._sides):
                 problem = f"{self.spec} has one free side."
                 raise InputError(
                     f"{problem} Give the height and width with {argument('size')}.", Give("size")
                 )
             return size
-        sides = _numbers("size", given.replace("x", ",") if isinstance(given, str) else given, 2)
+        sides = _parse_numbers(
+            "size", given.replace("x", ",") if isinstance(given, str) else given, 2
+        )
         size = int(sides[0]), int(sides[-1])
         if any(side % 1 for side in sides) or min(size) < 1 or math.prod(size) > MAX_SCALED_PIXELS:
             raise InputError(
@@ -114,8 +118,8 @@ class ImageSpec:
         return size
 
     def normalization(self, pixels: Pixels) -> Normalization:
-        mean = _numbers("mean", 0 if pixels.mean is None else pixels.mean, self.channels)
-        std = _numbers("std", 1 if pixels.std is None else pixels.std, self.channels)
+        mean = _parse_numbers("mean", 0 if pixels.mean is None else pixels.mean, self.channels)
+        std = _parse_numbers("std", 1 if pixels.std is None else pixels.std, self.channels)
         if min(std) <= 0:
             raise InputError(f"{argument('std')} must be above 0, not {shown(std)}.")
         if _has_fractions(mean + std) and max(map(abs, mean + std)) > 1:
@@ -124,7 +128,7 @@ class ImageSpec:
                 f"or both for pixels from 0 to 1. They are {shown(mean)} and {shown(std)}. Pixels "
                 f"are divided by {argument('std')}."
             )
-        if not self.takes_fractions and (any(mean) or set(std) != {1}):
+        if not self.takes_floats and (any(mean) or set(std) != {1}):
             raise InputError(
                 f"{self.spec} takes the pixels as they are, so it cannot have a mean of "
                 f"{shown(mean)} and a std of {shown(std)}. Leave out {argument('mean')} and "
@@ -132,7 +136,7 @@ class ImageSpec:
             )
         return Normalization(mean, std)
 
-    def arranged(self, image: Array) -> Array:
+    def as_batch(self, image: Array) -> Array:
         """A batch of one, from [height, width, channels]."""
         axes = ["NHWC".index(letter) for letter in self.layout]
         absent = [axis for axis in range(4) if axis not in axes]
@@ -155,6 +159,8 @@ class ImageSpec:
 
 @dataclass(frozen=True)
 class ImageInput:
+    """All that it takes to turn an image into the graph's input."""
+
     image: ImageSpec
     framing: Framing
     bgr: bool
@@ -180,8 +186,8 @@ class ImageInput:
         if self.bgr:
             array = array[..., [2, 1, 0, 3][: self.image.channels]]
         mean, std = (np.array(numbers, np.float32) for numbers in self.normalization)
-        return self.image.arranged(
-            (array.astype(np.float32) / _unit(self.normalization) - mean) / std
+        return self.image.as_batch(
+            (array.astype(np.float32) / _pixel_divisor(self.normalization) - mean) / std
         )
 
     def __str__(self) -> str:
@@ -189,7 +195,7 @@ class ImageInput:
         steps = [
             mode.replace("RGB", "BGR") if self.bgr else mode.replace("L", "grey"),
             str(self.framing),
-            "from 0 to 255" if _unit(self.normalization) == 1 else "divided by 255",
+            "from 0 to 255" if _pixel_divisor(self.normalization) == 1 else "divided by 255",
             f"minus {shown(mean)}" if any(mean) else "no mean subtracted",
             f"divided by {shown(std)}" if set(std) != {1} else "not scaled",
         ]
@@ -197,8 +203,8 @@ class ImageInput:
 
 
 def in_bytes(normalization: Normalization) -> Array:
-    """Its mean and its std for pixels from 0 to 255."""
-    return np.array(np.broadcast_arrays(*normalization), np.float64) * _unit(normalization)
+    """The mean and the std, on the scale of pixels from 0 to 255."""
+    return np.array(np.broadcast_arrays(*normalization), np.float64) * _pixel_divisor(normalization)
 
 
 def takes_images(specs: Sequence[TensorSpec]) -> bool:
@@ -218,7 +224,7 @@ def _layout_of(spec: TensorSpec) -> str | None:
     return "CHW" if shape[0] in (3, 4) else "NHW"
 
 
-def _unit(normalization: Normalization) -> int:
+def _pixel_divisor(normalization: Normalization) -> int:
     return 255 if _has_fractions(normalization.mean + normalization.std) else 1
 
 
@@ -226,7 +232,7 @@ def _has_fractions(numbers: Sequence[float]) -> bool:
     return any(0 < abs(number) < 1 for number in numbers)
 
 
-def _numbers(name: str, given: Numbers, most: int) -> tuple[float, ...]:
+def _parse_numbers(name: str, given: Numbers, most: int) -> tuple[float, ...]:
     words = given.strip("[]()").replace(",", " ").split() if isinstance(given, str) else given
     try:
         numbers = np.array(words, np.float64).reshape(-1)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 LABELS = "labels"  # The file's role in a bundle.
 _USUAL_CLASSES = 5
-_MOVING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze")
+_RESHAPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze")
 _GIVING_LOGITS = (
     *("Add", "AveragePool", "Conv", "Gemm", "GlobalAveragePool", "LogSoftmax", "MatMul"),
     "ReduceMean",
@@ -29,7 +29,11 @@ _GIVING_LOGITS = (
 
 
 def output_kind(outputs: Sequence[TensorSpec]) -> str | None:
-    """By their shapes: "boxes", "table" for boxes in one output, "classes" or "pixels"."""
+    """What the outputs are, judging by their shapes, or None if they are none of these.
+
+    "classes" is a classifier's, and "pixels" a segmenter's. A detector has "boxes" beside ids and
+    scores, or a "table" with all three.
+    """
     first = outputs[0].shape
     if len(outputs) > 2 and outputs[2].shape[-1:] == [4] and len(outputs[2].shape) in (2, 3):
         return "boxes"
@@ -42,12 +46,12 @@ def output_kind(outputs: Sequence[TensorSpec]) -> str | None:
         return None
     if all(size == 1 for size in first[2:]):
         return "classes"
-    is_alone = all(other.shape[:2] == first[:2] for other in outputs)  # But for a second head.
+    is_alone = all(other.shape[:2] == first[:2] for other in outputs)  # An auxiliary head is alike.
     return "pixels" if len(first) == 4 and is_alone else None
 
 
 def class_count(outputs: Sequence[TensorSpec]) -> int | None:
-    """A detector's outputs do not show it, and nor does one whose width is free."""
+    """The number of classes, or None for a detector or an output whose width is free."""
     size = outputs[0].shape[1] if output_kind(outputs) in ("classes", "pixels") else None
     return size if isinstance(size, int) else None
 
@@ -57,7 +61,7 @@ def pooled_class_count(graph: "ir.Graph") -> int | None:
 
     Its output's width depends on the photo's size, so only the last convolution shows them.
     """
-    node = _last_node(graph, skipping=(*_MOVING, "AveragePool", "Relu"))
+    node = _last_node(graph, skipping=(*_RESHAPING, "AveragePool", "Relu"))
     weight = node.inputs[1] if node is not None and node.op_type == "Conv" else None
     return weight.const_value.shape.numpy()[0] if weight and weight.const_value else None
 
@@ -90,7 +94,7 @@ class Predictions:
         if top is not None and top < 1:
             raise InputError(f"{argument('top')} must be at least 1, not {top}.")
         if (kind := output_kind(described.outputs)) is None:
-            raise _unreadable(f"The outputs are {' '.join(map(str, described.outputs))}")
+            raise _not_predictions(f"The outputs are {' '.join(map(str, described.outputs))}")
         file = bundle.manifest.files.get(LABELS)
         names = labels_in(bundle.path(file), described.outputs) if file else []
         names = labels_in(labels, described.outputs, len(names)) if labels else names
@@ -101,7 +105,7 @@ class Predictions:
         read = zip(self.outputs, result.outputs[: 3 if self.kind == "boxes" else 1], strict=False)
         arrays, axes = zip(*(rows_of(data, result.batch, *each) for each in read), strict=True)
         if any(axes) or (data.files and len(arrays[0]) != result.batch.rows):
-            raise _unreadable(f"These outputs do not start with an axis of {data.unit}s")
+            raise _not_predictions(f"These outputs do not start with an axis of {data.unit}s")
         for index, row in enumerate(zip(*arrays, strict=False), result.first):
             name = {"row": index} if data.files is None else {"file": data.files[index]}
             placement = data.placement(index) if isinstance(data, ImageData) else None
@@ -114,7 +118,7 @@ class Predictions:
         scores = row[0].astype(np.float64)
         if np.isnan(scores).any():
             raise InputError("the model gives NaN, so no class is the likeliest.")
-        if self.kind == "pixels" and scores[0].size > 1:  # A class scores its share of them.
+        if self.kind == "pixels" and scores[0].size > 1:  # The score is the share of pixels.
             best = scores.argmax(0).ravel()
             scores = np.bincount(best, minlength=len(scores)) / best.size
         elif (self.has_logits or self.kind == "pixels") and scores.size > 1:
@@ -134,7 +138,9 @@ class Predictions:
         parts = np.split(row[0], [1, 2], axis=-1) if self.kind == "table" else row[:3]
         ids, scores, boxes = parts[0].ravel(), parts[1].ravel(), parts[2].reshape(-1, 4)
         if not len(ids) == len(scores) == len(boxes) or (ids % 1).any():
-            raise _unreadable("Their shapes are a detector's, but they start with no class ids")
+            raise _not_predictions(
+                "Their shapes are a detector's, but they start with no class ids"
+            )
         kept = np.flatnonzero((ids >= 0) & (scores > 0) & np.isfinite(boxes).all(1))
         if placement and kept.size:
             # MultiBoxDetection gives fractions of the input's sides.
@@ -156,10 +162,10 @@ class Predictions:
 
 
 def _ends_in_logits(path: Path) -> bool:
-    """What ends in a softmax, a sigmoid or anything unknown is shown as it is."""
+    """Whether the output needs a softmax. That of an unknown last node is shown as it is."""
     from mx2onnx.graph.reader import load_graph  # onnx is slow to import.
 
-    node = _last_node(load_graph(path).graph, skipping=_MOVING)
+    node = _last_node(load_graph(path).graph, skipping=_RESHAPING)
     return node is not None and node.op_type in _GIVING_LOGITS
 
 
@@ -170,7 +176,7 @@ def _last_node(graph: "ir.Graph", skipping: Sequence[str]) -> "ir.Node | None":
     return node
 
 
-def _unreadable(cause: str) -> InputError:
+def _not_predictions(cause: str) -> InputError:
     return InputError(
         f"labels are for a classifier, a detector or a segmenter. {cause}. "
         f"Save them as arrays with {argument('output')}."

@@ -1,4 +1,4 @@
-"""A bundle's settings for photos: settling them in `convert`, and putting a command's over them."""
+"""A bundle's settings for photos: how `convert` finds them, and how a command overrides them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -46,16 +46,18 @@ def settle_pixels(
     recipe: Recipe | None,
     name: str,
 ) -> list[Setting]:
-    """Those that the user, the weights or a zoo know. `name` is the model's."""
+    """The settings that the user, the weights or a zoo's recipe give. `name` is the model's."""
     from mx2onnx.runtime.pixel_evidence import first_layer, pixel_evidence
 
     if given.is_empty and not takes_images(specs):
         return []
     image = ImageSpec.of(specs)
     backbone = recipe or recipe_of_layer(first_layer(graph), name)
-    settings = _normalization(image, given, pixel_evidence(graph), backbone)
-    size = image.size(given.size, examples) if given.size is not None else image.noted(examples)
-    settings += _framing(image, given, size, recipe or _recipe_of_head(graph, name, size))
+    settings = _normalization_settings(image, given, pixel_evidence(graph), backbone)
+    size = (
+        image.size(given.size, examples) if given.size is not None else image.known_size(examples)
+    )
+    settings += _framing_settings(image, given, size, recipe or _recipe_of_head(graph, name, size))
     stated = [setting for setting in settings if setting is not None]
     if not given.is_empty:  # What does not fit is refused now, and not at the first photo.
         ImageInput.of(specs, Pixels(**{each.name: each.value for each in stated}), examples)
@@ -65,9 +67,13 @@ def settle_pixels(
 def bundle_pixels(
     bundle: Bundle, piece: str | None, image: ImageSpec, given: Pixels, *, may_guess: bool
 ) -> Pixels:
-    """`may_guess` is for a comparison of two graphs, which holds whatever they are fed."""
+    """The bundle's settings, overridden by the `given` ones.
+
+    `may_guess` allows a likely normalization. That is safe when two graphs are compared with each
+    other, since they must agree on any input.
+    """
     stored, origins = Pixels(**dict(bundle.settings(_Stored))), bundle.manifest.origins
-    # The user's own mean and std are replaced one by one, and any other source's as a pair.
+    # A stored mean and std are overridden as a pair, unless the user gave them to `convert`.
     if given.normalizes and ("mean" not in origins or origins["mean"].origin != "given"):
         stored = replace(stored, mean=None, std=None)
     if image.is_fixed or keeps_ratio(given.resize):
@@ -75,14 +81,15 @@ def bundle_pixels(
     if keeps_ratio(stored.resize) and (image.is_fixed or given.size is not None):
         stored = replace(stored, resize="stretch")
     pixels = given.over(stored)
-    if pixels.normalizes or not image.takes_fractions:
+    if pixels.normalizes or not image.takes_floats:
         return pixels
-    return pixels.over(_unstated(bundle, piece, image, pixels, may_guess))
+    return pixels.over(_infer_normalization(bundle, piece, image, pixels, may_guess))
 
 
-def _unstated(
+def _infer_normalization(
     bundle: Bundle, piece: str | None, image: ImageSpec, pixels: Pixels, may_guess: bool
 ) -> Pixels:
+    """For a bundle that stores none. If the weights leave a doubt, ask the user for it."""
     from mx2onnx.graph.reader import load_graph  # onnx is slow to import.
     from mx2onnx.runtime.pixel_evidence import first_layer, pixel_evidence
 
@@ -94,8 +101,8 @@ def _unstated(
         numbers = recipe.normalization if recipe and numbers == IMAGENET else numbers
         mean, std = (each if image.channels == 3 else each[1:2] or each for each in numbers)
         likeliest = Pixels(mean, std, evidence.bgr and image.channels > 1)
-    was_looked_at = bundle.manifest.format_version > 2 and image.layout != "NHW"
-    if may_guess or (not was_looked_at and _is_settled_by(evidence, recipe)):
+    convert_checked = bundle.manifest.format_version > 2 and image.layout != "NHW"
+    if may_guess or (not convert_checked and _is_conclusive(evidence, recipe)):
         return likeliest
     problem = f"{bundle.folder} does not show how its pixels were scaled in training"
     then = "Given to `convert`, they are stored."
@@ -108,9 +115,10 @@ def _unstated(
             Give("mean"),
             Give("std"),
         )
-    flags = {"mean": _typed(likeliest.mean), "std": _typed(likeliest.std)}
-    flags |= {"bgr": True} if likeliest.bgr else {}
-    head = _recipe_of_head(graph, name, image.noted({}))
+    flags = {"mean": _as_flag_value(likeliest.mean), "std": _as_flag_value(likeliest.std)}
+    if likeliest.bgr:
+        flags["bgr"] = True
+    head = _recipe_of_head(graph, name, image.known_size({}))
     if head and head.side and pixels.resize is None:
         flags |= {"size": head.side, "resize": head.resize}
     raise InputError(
@@ -121,17 +129,17 @@ def _unstated(
     )
 
 
-def _normalization(
+def _normalization_settings(
     image: ImageSpec, given: Pixels, evidence: "Evidence | None", recipe: Recipe | None
 ) -> list[Setting | None]:
     sources: list[Claim] = []
     if given.normalizes:
         sources.append(Claim(image.normalization(given), "given"))
     bgr = [Claim(given.bgr, "given")]
-    if evidence and image.takes_fractions and _is_settled_by(evidence, recipe):
+    if evidence and image.takes_floats and _is_conclusive(evidence, recipe):
         sources.append(Claim(evidence.likeliest, "weights", evidence.reason))
         bgr.append(Claim(evidence.bgr or None, "weights", "the graph subtracts blue's mean first"))
-    if recipe and image.takes_fractions and image.channels == 3:
+    if recipe and image.takes_floats and image.channels == 3:
         agrees = evidence is not None and evidence.likeliest == IMAGENET
         if recipe.is_named and (sources or evidence is None):
             sources.append(Claim(recipe.normalization, "zoo", recipe.title))
@@ -142,7 +150,8 @@ def _normalization(
     # One normalization has two spellings, and is often rounded.
     first = sources[0].value if sources else None
     sources = [
-        each._replace(value=first) if _alike(each.value, first) else each for each in sources
+        each._replace(value=first) if _same_normalization(each.value, first) else each
+        for each in sources
     ]
     return [
         settle(name, *(each._replace(value=list(getattr(each.value, name))) for each in sources))
@@ -150,43 +159,45 @@ def _normalization(
     ] + [settle("bgr", *bgr)]
 
 
-def _is_settled_by(evidence: "Evidence | None", recipe: Recipe | None) -> bool:
-    """Statistics show that a mean was subtracted, but not which.
+def _is_conclusive(evidence: "Evidence | None", recipe: Recipe | None) -> bool:
+    """Whether the evidence alone settles the normalization.
 
-    Photos of low contrast, scaled by a zoo's recipe, look like others scaled from -1 to 1.
+    Statistics show that a mean was subtracted, but not which. Also, photos of low contrast under a
+    zoo's recipe look like photos scaled from -1 to 1.
     """
     doubtful = (IMAGENET, CENTRED, SIGNED) if recipe else (IMAGENET, CENTRED)
     return evidence is not None and evidence.is_clear and evidence.likeliest not in doubtful
 
 
-def _alike(one: Normalization, other: Any) -> bool:
+def _same_normalization(one: Normalization, other: Any) -> bool:
     return np.allclose(in_bytes(one)[:, :3], in_bytes(other)[:, :3], rtol=0.02)
 
 
-def _framing(
+def _framing_settings(
     image: ImageSpec, given: Pixels, size: Sides | None, recipe: Recipe | None
 ) -> list[Setting | None]:
-    told: dict[str, Any] = {"resize": given.resize, "filter": given.filter}
-    told["size"] = list(size) if size and given.size is not None else None
-    known: dict[str, Any] = {}
+    from_user: dict[str, Any] = {"resize": given.resize, "filter": given.filter}
+    from_user["size"] = list(size) if size and given.size is not None else None
+    from_zoo: dict[str, Any] = {}
     if recipe is not None and not keeps_ratio(given.resize):
         is_free = not image.is_fixed and given.size is None and given.resize is None
         if recipe.short and is_free:
-            known = {"resize": "short:{},{}".format(*recipe.short), "filter": "bicubic"}
+            from_zoo = {"resize": "short:{},{}".format(*recipe.short), "filter": "bicubic"}
         elif size or recipe.side:
-            known = {"resize": recipe.resize, "filter": recipe.filter}
-            known |= {} if size else {"size": [recipe.side, recipe.side]}
+            from_zoo = {"resize": recipe.resize, "filter": recipe.filter}
+            if not size:
+                from_zoo["size"] = [recipe.side, recipe.side]
             if size and recipe.title == SEGMENTER.title:  # It crops without a margin.
-                known["resize"] = f"crop:{min(size)}"
+                from_zoo["resize"] = f"crop:{min(size)}"
     title = recipe.title if recipe else ""
     return [
-        settle(name, Claim(told[name], "given"), Claim(known.get(name), "zoo", title))
+        settle(name, Claim(from_user[name], "given"), Claim(from_zoo.get(name), "zoo", title))
         for name in ("size", "resize", "filter")
     ]
 
 
 def _recipe_of_head(graph: "ir.Graph", name: str, size: Sides | None) -> Recipe | None:
-    """A zoo's backbone under another head, or at another size, may be for anything."""
+    """The zoo's recipe, if the model has the zoo's head and size as well as its backbone."""
     first = graph.outputs[0]
     recipe = recipe_of_layer(first.name or "", name) or recipe_of_export(graph.initializers, name)
     if recipe is None or recipe.side is None:
@@ -195,5 +206,5 @@ def _recipe_of_head(graph: "ir.Graph", name: str, size: Sides | None) -> Recipe 
     return recipe if is_classifier and size in (None, (recipe.side, recipe.side)) else None
 
 
-def _typed(numbers: object) -> Any:
+def _as_flag_value(numbers: object) -> Any:
     return shown(numbers).replace(" ", "")

@@ -16,13 +16,13 @@ _BATCH = "batch"
 
 
 def has_independent_rows(bundle: Bundle, piece: Piece) -> bool:
-    """Only its family can tell: a graph may mix its rows, whatever the user calls that axis."""
+    """Whether the family guarantees it. An axis that is merely named batch does not."""
     family, specs = find_family(bundle), (*piece.inputs, *piece.outputs)
     return bool(family and family.independent_rows) and all(_BATCH in s.shape for s in specs)
 
 
 def declared_row_axes(inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> RowAxes:
-    """Those that are called the batch, or else the first, for a graph whose author vouches."""
+    """For rows that are known to be independent: the axes named "batch", or else the first."""
     sizes = [size for spec in inputs for size in spec.shape]
     dim = _BATCH if _BATCH in sizes or not sizes else sizes[0]
     given, made = (
@@ -33,7 +33,7 @@ def declared_row_axes(inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec
 
 
 def count_rows(specs: Sequence[TensorSpec], feeds: Mapping[str, Array]) -> int:
-    """1 if no axis is called the batch."""
+    """The size of the axis named "batch", or 1 if there is none."""
     sizes = (feeds[spec.name].shape[_axis(spec)] for spec in specs if _BATCH in spec.shape)
     return next(sizes, 1)
 

@@ -15,7 +15,7 @@ from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.errors import InputError, call, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.runtime.backend import thread_limit
-from mx2onnx.runtime.batching import gathering, run_batches, run_to_file
+from mx2onnx.runtime.batching import collecting_results, run_batches, run_to_file
 from mx2onnx.runtime.data import Arrays, piece_data
 from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.feeds import fit_inputs
@@ -123,17 +123,18 @@ class Session:
         """For each image or row, what `run` prints as JSON: its `top` classes, or its `boxes`.
 
         By default those are five classes, or every box. `output` also gets what `run_to_file`
-        would write, once the last has been taken.
+        would write, once the iterator is exhausted.
         """
         names = None if labels is None else user_path(labels)
         predictions = Predictions.of(self._bundle, self._name, top, names)
         rows = data if isinstance(data, Data) else self.read(data)
         with ExitStack() as files:
-            path = self._output_file(output, rows, names) if output else None
-            kept = path and files.enter_context(gathering(self.outputs, rows, path))
+            if output:
+                path = self._output_file(output, rows, names)
+                keep, _ = files.enter_context(collecting_results(self.outputs, rows, path))
             for result in run_batches(self.run, rows, batch_size):
-                if kept:
-                    kept[0](result)
+                if output:
+                    keep(result)
                 yield from predictions.records(rows, result)
 
     def run_to_file(self, data: Data, output: PathArg, batch_size: int = 1) -> list[TensorSpec]:

@@ -1,4 +1,4 @@
-"""Spending the threads by the work that arrives: as tuned for much, and by default for little."""
+"""Choosing threads by the size of a job: the tuned plan for a large one, else the default."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -10,17 +10,20 @@ Runner = TypeVar("Runner")
 
 
 def for_little_work(tuned: Plan, default: Plan) -> Plan:
-    """`tune` measures throughput. The graphs stay, so that no result depends on the amount."""
+    """The plan for small jobs: the default threads, since `tune` measures only throughput.
+
+    It keeps the tuned graphs, so that no result depends on the size of the job.
+    """
     return default.model_copy(update={"variant": tuned.variant})
 
 
 class Layouts(Generic[Runner]):
-    """A session's threads are fixed, so a plan with others opens a second when it is first used."""
+    """A runner for each plan, opened on first use. A session cannot change its threads."""
 
     def __init__(self, plans: Mapping[int, Plan], open_runner: Callable[[Plan], Runner]) -> None:
-        """`plans` has each plan under the least work that it is for, from 0 up."""
+        """`plans` maps the smallest job that each plan is for to that plan. One must be at 0."""
         self._plans, self._open, self._lock = plans, open_runner, threading.Lock()
-        self.for_most = plans[max(plans)]
+        self.for_large_jobs = plans[max(plans)]
         self._runners = {plans[0].threads: open_runner(plans[0])}
 
     def plan_for(self, work: int) -> Plan:

@@ -1,1 +1,1 @@
-"""Search, batching and the cached decoder, for any encoder-decoder."""
+"""Search, batching and the cached decoder, for Transformer translators."""

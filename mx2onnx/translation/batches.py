@@ -48,25 +48,25 @@ def search_all(
 def in_batches(
     work: Callable[[Batch], Sequence[_Result]], plan: Plan, sources: Sequence[Source], beam: int
 ) -> list[_Result]:
-    """What `work` gives for each source, in their order."""
+    """Run `work` on batches of the sources, and return its results in the sources' order."""
 
-    def search(batch: Batch) -> list[tuple[int, _Result]]:
+    def run(batch: Batch) -> list[tuple[int, _Result]]:
         return list(zip(batch.indices, work(batch), strict=True))
 
     size = min(plan.batch_size or 1, math.ceil(len(sources) / plan.workers))
     size = min(size, MAX_BEAM // beam)  # Each beam of each sentence has a cache.
     batches = list(padded_batches(sources, size))
     if plan.workers == 1 or len(batches) == 1:
-        results = list(map(search, batches))
+        results = list(map(run, batches))
     else:
         with ThreadPoolExecutor(plan.workers) as pool:  # onnxruntime releases the GIL.
-            results = list(pool.map(search, batches))
+            results = list(pool.map(run, batches))
     found = dict(itertools.chain.from_iterable(results))
     return [found[index] for index in range(len(sources))]
 
 
 def padded_batches(sources: Sequence[Source], size: int) -> Iterator[Batch]:
-    """Longest first, so that the workers finish together."""
+    """Batches of similar length. The longest come first, so that the workers finish together."""
     order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
     start = 0
     while start < len(order):

@@ -14,7 +14,7 @@ class Cache(NamedTuple):
     recurrent: bool = False  # Whether each layer keeps one state of the past instead.
 
     def names(self, kind: str) -> list[str]:
-        """`kind` is "memory", "past" or "present"."""
+        """The graph's input or output names. `kind` is "memory", "past" or "present"."""
         roles = ("state",) if self.recurrent and kind != "memory" else ROLES
         return [f"{kind}_{role}.{index}" for index in range(self.layers) for role in roles]
 

@@ -29,7 +29,7 @@ class Constraints:
         options: CompleteOptions,
         candidates: int,
     ) -> Decoding:
-        """Start a batch of the sources with these indices."""
+        """Start decoding one batch. `indices` are the places of its sources among all of them."""
         prefixes = [self.prefixes[index] if self.prefixes else () for index in indices]
         allowed = [self.shortlist.allowed(tokens, lengths, prefixes)] if self.shortlist else []
         decoding = engine.start(tokens, lengths, options.beam, candidates, *allowed)

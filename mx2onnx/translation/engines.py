@@ -10,12 +10,12 @@ from mx2onnx.translation.portable import PortableEngine
 from mx2onnx.translation.search import Engine
 
 _NARROW = 256  # Up to this width, an operator is too small to share between threads.
-_MANY = 256  # Sentences that keep any workers busy, and repay opening a second engine.
-_INT8_ROWS = 32  # With this many rows each, int8 workers beat threads inside operators.
+_MANY_SENTENCES = 256  # Enough to keep all workers busy, and to be worth a second engine.
+_INT8_ROWS = 32  # From this many rows a thread, int8 is faster with workers than with threads.
 
 
 def variants(precision: str, device: str) -> list[str]:
-    """Those that are at least as precise as asked for, with the default first."""
+    """The graph variants that are at least as precise as asked for, with the default first."""
     require_precision(precision, device)
     fused = dict.fromkeys([f"fused-{precision}", "fused-float32"]) if device == "cpu" else []
     return [*fused, PORTABLE]
@@ -35,17 +35,26 @@ def open_engine(model: TranslationModel, plan: Plan, device: str) -> Engine:
 
 
 def open_layouts(model: TranslationModel, store: PlanStore) -> Layouts[Engine]:
+    """The plans for small and for large jobs, and their engines."""
     default = default_plan(model, store.precision, store.threads, store.device)
     tuned = store.load(variants(store.precision, store.device))
     little = for_little_work(tuned or default, default)
     plans, several = {0: little}, _INT8_ROWS * little.threads
-    if little.variant == "fused-int8" and little.threads > 1 and several < _MANY:
+    if little.variant == "fused-int8" and little.threads > 1 and several < _MANY_SENTENCES:
         plans[several] = little.model_copy(update={"threads": 1, "workers": little.threads})
     if tuned and tuned != default:
-        plans[_MANY] = tuned
+        plans[_MANY_SENTENCES] = tuned
     return Layouts(plans, lambda plan: open_engine(model, plan, store.device))
 
 
 def work_of(sentences: int, beam: int) -> int:
-    """Many sentences count as such, and fewer by their rows. Workers cannot share a wide beam."""
-    return sentences if sentences >= _MANY else min(sentences * min(beam, 4), _MANY - 1)
+    """The size of a job, by which `Layouts` picks a plan.
+
+    A large job counts its sentences, and a small one its rows. A beam counts as at most 4 rows,
+    since workers cannot share one sentence.
+    """
+    return (
+        sentences
+        if sentences >= _MANY_SENTENCES
+        else min(sentences * min(beam, 4), _MANY_SENTENCES - 1)
+    )

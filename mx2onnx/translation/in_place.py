@@ -13,7 +13,7 @@ from mx2onnx.translation.model import Columns, TranslationModel
 from mx2onnx.translation.search import Distributions
 
 _FIRST_CAPACITY = 32  # Steps. Most sentences end before that, so the cache grows only on demand.
-_SHARING_COST = 3  # In int8, a column that a batch shares costs a sentence a third of its own.
+_SHARING_COST = 3  # In int8, a sentence's own column costs as much as three that a batch shares.
 
 
 class InPlaceEngine:
@@ -30,7 +30,7 @@ class InPlaceEngine:
         self._spare: list[Array] = []
 
     def lend(self, borrower: object, shape: tuple[int, ...]) -> Array:
-        """An unset array, for as long as `borrower` lives. Fresh pages are slow to first touch."""
+        """An uninitialised array that is reused once `borrower` is gone. Fresh pages are slow."""
         size = math.prod(shape)
         buffer = np.empty(0, np.float32)
         with suppress(IndexError):
@@ -82,7 +82,7 @@ class InPlaceDecoding:
         batch, heads, _, size = memory[0].shape
         self._engine = engine
         self._memory, self._column_ids, self._shortlisted = memory, column_ids, bool(output_layer)
-        # An array with only one row is every slot's.
+        # An array with only one row is shared by all slots.
         self._by_slot = dict(
             zip(engine.memory, memory, strict=True), lengths=lengths, **output_layer
         )
@@ -103,8 +103,8 @@ class InPlaceDecoding:
     def step(self, tokens: Array, keep: bool = False) -> tuple[Array, Array]:
         self._tokens[:] = tokens[self._alive]
         if keep or self._kept[0]:
-            self._kept[0] = keep * len(self._tokens)
-            self._binding.bind_output("distributions")  # Anew, for another shape.
+            self._kept[0] = len(self._tokens) if keep else 0
+            self._binding.bind_output("distributions")  # Again, since its shape changes.
         self._engine.decoder.run_with_iobinding(self._binding)
         ids = self._ids.take(self._rows, axis=0)
         if self._shortlisted:
@@ -187,7 +187,7 @@ class InPlaceDecoding:
 
 
 class RecurrentDecoding(InPlaceDecoding):
-    """A state is as small as one step's key, so each beam simply takes a copy of its parent's."""
+    """For a recurrent decoder. Its state is small, so each beam just copies its parent's."""
 
     _keeps_keys = False
 

@@ -1,10 +1,10 @@
-"""What a family tells of a bundle that translates, and the names in such a bundle's graphs."""
+"""What a family provides for a bundle that translates."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,10 +22,10 @@ from mx2onnx.translation.rules import SearchRules
 if TYPE_CHECKING:
     from mx2onnx.translation.network import Network
 
-TRANSLATOR = "translator"  # Both at work; a name in reports and tuning results.
-BLOCK = 64  # The fused decoder looks at its logits in blocks of so many.
+TRANSLATOR = "translator"  # The name of the whole engine, in reports and tuning results.
+BLOCK = 64  # The fused decoder looks at its logits in blocks of this size.
 
-# Ids. With source factors, each token has several: the word's, then theirs.
+# Token ids. With source factors, each token is a list: the word's id, then the factors' ids.
 Source: TypeAlias = Sequence[int] | Sequence[Sequence[int]]
 
 
@@ -54,8 +54,8 @@ class TranslationModel:
     longest_source: int  # With its EOS.
     network: Callable[[Mapping[str, Array]], "Network"]  # From the weights of its two graphs.
     rules: SearchRules = SearchRules()  # noqa: RUF009
-    factor_vocabs: Sequence[Vocab] = ()  # Of what a source token has besides its word.
-    takes_tokens: bool = False  # Rather than text, which Moses tokenises.
+    factor_vocabs: Sequence[Vocab] = ()  # One for each source factor.
+    takes_tokens: bool = False  # Otherwise it takes raw text, which Moses tokenises.
     source_has_eos: bool = True
     shortlisted: bool = False  # Whether its engines are told which tokens each batch may use.
 
@@ -70,7 +70,7 @@ class TranslationModel:
 
     @property
     def most_tokens(self) -> int:
-        """In one part of a line."""
+        """The most tokens that one source can have, without its EOS."""
         return max(self.longest_source - self.source_has_eos, 1)
 
     def codecs(
@@ -80,7 +80,7 @@ class TranslationModel:
         pretokenized: bool = False,
         bpe: Path | None = None,
     ) -> tuple[Codec, Codec]:
-        """A language or BPE codes that are not given are the bundle's."""
+        """The source's codec and the target's. Languages and BPE codes default to the bundle's."""
         bundle, source, target = self.bundle, self.source_vocab, self.target_vocab
         if bpe and pretokenized:
             raise InputError(
@@ -106,6 +106,9 @@ class TranslationModel:
         return [self.source(codec, part) for part in parts]
 
     def source(self, codec: Codec, tokens: Sequence[str]) -> Source:
+        """The ids of tokens that fit the model, with EOS if it takes one."""
         eos = [vocab.required_id("eos") for vocab in (self.source_vocab, *self.factor_vocabs)]
-        end: list[Any] = [eos if self.factor_vocabs else eos[0]] * self.source_has_eos
-        return [*codec.ids(tokens), *end]
+        ids = list(codec.ids(tokens))
+        if self.source_has_eos:
+            ids.append(eos if self.factor_vocabs else eos[0])
+        return ids

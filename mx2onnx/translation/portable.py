@@ -21,7 +21,7 @@ class PortableEngine:
             for name in (ENCODER, DECODER)
         )
         self.cache, self.ids = model.cache, np.arange(len(model.target_vocab))
-        names = ["top", "select", *["select_states"] * self.cache.recurrent]
+        names = ["top", "select", "select_states"] if self.cache.recurrent else ["top", "select"]
         self.top, *selects = open_derived(model, names, threads=threads, device=device)
         self.select_memory, self.select_past = selects[0], selects[-1]
         if model.shortlisted:
@@ -38,7 +38,7 @@ class PortableEngine:
         return PortableDecoding(self, tokens, lengths, candidates, allowed)
 
     def run(self, session: Any, inputs: Sequence[Any]) -> list[Any]:
-        """From arrays and values on the device, in order, to values on the device."""
+        """Run a graph on arrays or device values, in order. The outputs stay on the device."""
         binding = session.io_binding()
         for spec, value in zip(session.get_inputs(), inputs, strict=True):
             if isinstance(value, np.ndarray):
@@ -77,7 +77,8 @@ class PortableDecoding:
     def step(self, tokens: Array, keep: bool = False) -> tuple[Array, Array]:
         engine, self._beams = self._engine, tokens.shape[1]
         inputs = [np.ascontiguousarray(tokens), self._lengths, *self._memory, *self._past]
-        inputs += [self._position] * engine.cache.recurrent
+        if engine.cache.recurrent:
+            inputs.append(self._position)
         self._log_probs, *self._past = engine.run(engine.decoder, inputs)
         if self._mask is not None:
             inputs = [self._log_probs, self._column_ids, self._mask]

@@ -1,4 +1,4 @@
-"""What a caller asks of a search, and the rules in which one toolkit's differs from another's."""
+"""The options that a caller gives a search, and the rules that differ between toolkits."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class SearchOptions:
     min_length: int = 0
     max_length: int | None = None
     n_best: int = 1  # How many hypotheses of the last beam to return.
-    no_repeat_ngram: int = 0  # No run of so many tokens comes twice. 0 allows any.
+    no_repeat_ngram: int = 0  # No n-gram of this length may come twice. 0 turns this off.
     no_unk: bool = False  # Never choose the unknown token.
 
     def __post_init__(self) -> None:
@@ -40,12 +40,12 @@ class SearchOptions:
 
     @classmethod
     def given(cls, **values: Any) -> Self:
-        """From values of which those that are None are left to the model."""
+        """Build options from keywords, ignoring those that are None."""
         return cls(**{name: value for name, value in values.items() if value is not None})
 
     @property
     def candidates(self) -> int:
-        """How many tokens of one beam can matter: EOS may be one of them, and be forbidden."""
+        """How many next tokens to consider for each beam: one more where EOS may be forbidden."""
         return (self.beam or SearchRules.beam) + (self.min_length > 0)
 
     def penalty(self, length: int) -> float:
@@ -91,13 +91,13 @@ class SearchRules:
     offset: float = 5  # The length penalty is ((offset + length) / (offset + 1)) ** alpha.
     limit: StepLimit = StepLimit()  # noqa: RUF009
     penalises_live: bool = True  # Otherwise a hypothesis is ranked by its plain sum until it ends.
-    counts_eos: bool = True  # In the length that a finished hypothesis is penalised by.
-    forces_eos: bool = False  # At the last step, with its log probability.
+    counts_eos: bool = True  # Whether EOS counts in the length penalty of a finished hypothesis.
+    forces_eos: bool = False  # Whether the last step must be EOS, scored like any token.
     other_end: int | None = None  # A token that ends a hypothesis as EOS does.
     rescales_parts: bool = False  # Whether the parts of a long line are penalised as one.
 
     def complete(self, options: SearchOptions) -> CompleteOptions:
-        """With this toolkit's beam and alpha where the caller gave none."""
+        """Fill in this toolkit's beam and alpha where the caller gave none."""
         beam = self.beam if options.beam is None else options.beam
         alpha = self.alpha if options.alpha is None else options.alpha
         if options.n_best > beam:
@@ -113,7 +113,7 @@ class SearchRules:
         return options.candidates + (options.min_length > 0 and self.other_end is not None)
 
     def steps(self, options: SearchOptions, source_length: int) -> int:
-        """The most steps for a source. A forced EOS takes one that is no token of the result."""
+        """The most steps for a source of this length. A forced EOS takes a step of its own."""
         if options.max_length is None:
             return max(self.limit.steps(source_length), options.min_length + self.forces_eos)
         return options.max_length + self.forces_eos
@@ -122,11 +122,11 @@ class SearchRules:
         return float(max((self.offset + length) / (self.offset + 1), _NEARLY_ZERO) ** alpha)
 
     def final_penalty(self, steps: int, alpha: float) -> float:
-        """That of a hypothesis which ends at this step."""
+        """The length penalty of a hypothesis that ends at this step."""
         return self.penalty(steps - (not self.counts_eos), alpha)
 
     def joined_score(self, parts: Sequence[Hypothesis], alpha: float) -> float:
-        """That of a line which was translated in these parts."""
+        """The score of a line that was translated in these parts."""
         if not self.rescales_parts or len(parts) < 2:
             return sum((part.score for part in parts), 0.0)
         # Here EOS counts, even where the search itself did not count it.

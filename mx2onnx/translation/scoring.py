@@ -12,19 +12,19 @@ MAX_TARGET = 1024  # Tokens. Each keeps its keys and values until its batch is d
 
 @dataclass(frozen=True)
 class Score:
-    """What the model thinks of one translation."""
+    """How likely the model finds one translation."""
 
     tokens: list[str]  # As the model reads the translation, with EOS.
-    ids: list[int]  # Theirs.
+    ids: list[int]  # The ids of those tokens.
     log_probs: list[float]  # One for each token, in natural logarithms.
     log_prob: float  # Their sum.
-    score: float  # That over the length penalty, as `Translation.score` is.
+    score: float  # The sum divided by the length penalty, like `Translation.score`.
 
 
 def forced_log_probs(
     decoding: Decoding, targets: Sequence[Sequence[int]], bos: int
 ) -> list[list[float]]:
-    """One for each id of each target."""
+    """Force the decoder through each target, and return the log probability of each token."""
     lengths = np.array([len(ids) for ids in targets])
     tokens = np.full((len(targets), lengths.max() + 1), bos, np.int64)
     for row, ids in zip(tokens, targets, strict=True):

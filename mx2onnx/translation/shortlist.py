@@ -19,33 +19,33 @@ _Targets = dict[tuple[int, ...], Array]
 
 
 class Shortlist:
-    """`targets` has the ids for each run of source ids. Those of the empty run always count."""
+    """`targets` maps each source phrase to target ids. The empty phrase's are always allowed."""
 
     def __init__(self, targets: _Targets, vocab: Vocab) -> None:
-        self._targets, self._runs = targets, sorted(filter(None, targets))
+        self._targets, self._phrases = targets, sorted(filter(None, targets))
         special = (vocab.special_id(role) for role in ("unknown", "bos", "eos"))
         self._always = np.zeros(len(vocab), bool)
         self._always[[*targets.get((), ()), *(id_ for id_ in special if id_ is not None)]] = True
 
     def allowed(self, tokens: Array, lengths: Array, prefixes: Sequence[Sequence[int]]) -> Array:
-        """[batch, vocabulary]. Each source has its own, so that no neighbour changes its result."""
+        """A mask [batch, vocabulary]. Each source has its own, so batching changes no result."""
         words = tokens.reshape(*tokens.shape[:2], -1)[:, :, 0].tolist()  # Without their factors.
         permitted = np.tile(self._always, (len(words), 1))
         for row, ids, length, prefix in zip(permitted, words, lengths, prefixes, strict=True):
             row[np.array(prefix, np.int32)] = True
-            for index in set(self._runs_in(ids[:length])):
-                row[self._targets[self._runs[index]]] = True
+            for index in set(self._phrases_in(ids[:length])):
+                row[self._targets[self._phrases[index]]] = True
         return permitted
 
-    def _runs_in(self, ids: Sequence[int]) -> Iterator[int]:
-        """The places in `_runs` of those that occur. A walk ends where no run goes on."""
+    def _phrases_in(self, ids: Sequence[int]) -> Iterator[int]:
+        """The places in `_phrases` of those that occur in `ids`, found by binary search."""
         for start in range(len(ids)):
-            low, high = 0, len(self._runs)
+            low, high = 0, len(self._phrases)
             for depth in range(len(ids) - start):
                 token, key = ids[start + depth], operator.itemgetter(depth)
-                low = bisect.bisect_left(self._runs, token, low, high, key=key)
-                high = bisect.bisect_right(self._runs, token, low, high, key=key)
-                if low < high and len(self._runs[low]) == depth + 1:
+                low = bisect.bisect_left(self._phrases, token, low, high, key=key)
+                high = bisect.bisect_right(self._phrases, token, low, high, key=key)
+                if low < high and len(self._phrases[low]) == depth + 1:
                     yield low
                     low += 1
                 if low == high:
@@ -54,7 +54,7 @@ class Shortlist:
 
 def read_shortlist(path: Path, source: Vocab, target: Vocab) -> Shortlist:
     magic = np.lib.format.MAGIC_PREFIX
-    read = _lexicon if read_bytes(path, len(magic)) == magic else _vocabulary_map
+    read = _read_lexicon if read_bytes(path, len(magic)) == magic else _read_vocabulary_map
     return Shortlist(read(path, source, target), target)
 
 
@@ -65,11 +65,12 @@ def is_vocabulary_map(path: Path) -> bool:
         return False
 
 
-def _lexicon(path: Path, source: Vocab, target: Vocab) -> _Targets:
-    """One row of target ids for each source id."""
+def _read_lexicon(path: Path, source: Vocab, target: Vocab) -> _Targets:
+    """Sockeye's format: one row of target ids for each source id."""
     try:
-        table = np.array(np.load(path, mmap_mode="r"))  # Nothing is allocated on a header's word.
-    except Exception as error:  # The header is Python, and can fail as any Python can.
+        # Mapped first, so that a damaged header cannot make it allocate a huge array.
+        table = np.array(np.load(path, mmap_mode="r"))
+    except Exception as error:  # numpy parses the header as Python, which can raise anything.
         raise wrong_kind(path, _EXPECTED, f"is a damaged array ({error}). Copy it again") from None
     if table.ndim != 2 or table.dtype.kind not in "iu" or not table.size:
         cause = f"holds {table.dtype}{list(table.shape)}, and Sockeye's lexicon is a matrix of ids"
@@ -84,7 +85,7 @@ def _lexicon(path: Path, source: Vocab, target: Vocab) -> _Targets:
     return targets | {(): np.zeros(1, np.int32)}  # Sockeye always allows its padding, id 0.
 
 
-class _Lookup(dict[str, int]):
+class _SeenTokens(dict[str, int]):
     """The ids of the tokens that were asked for, with -1 for one that the vocabulary lacks."""
 
     def __init__(self, vocab: Vocab) -> None:
@@ -94,10 +95,10 @@ class _Lookup(dict[str, int]):
         return self.setdefault(token, self._vocab.ids.get(token, -1))
 
 
-def _vocabulary_map(path: Path, source: Vocab, target: Vocab) -> _Targets:
-    """As in CTranslate2, the last line with a key counts."""
+def _read_vocabulary_map(path: Path, source: Vocab, target: Vocab) -> _Targets:
+    """CTranslate2's format. As there, the last line with the same source tokens wins."""
     targets = {}
-    sources, translations = _Lookup(source), _Lookup(target)
+    sources, translations = _SeenTokens(source), _SeenTokens(target)
     for key, tokens in _entries(path):
         ids = np.fromiter(map(translations.__getitem__, tokens), np.int32, len(tokens))
         targets[tuple(map(sources.__getitem__, key))] = ids[ids >= 0]
@@ -116,7 +117,7 @@ def _vocabulary_map(path: Path, source: Vocab, target: Vocab) -> _Targets:
 
 
 def _entries(path: Path) -> Iterator[tuple[list[str], list[str]]]:
-    """Each line's source and target tokens. Only a plain space parts two."""
+    """Each line's source and target tokens. Only a plain space separates tokens."""
     content = read_whole(path, _EXPECTED)
     try:
         for number, line in enumerate(open_text(io.BufferedReader(io.BytesIO(content))), 1):

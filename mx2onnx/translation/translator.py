@@ -42,7 +42,7 @@ class Translation:
 
     @property
     def alternatives(self) -> list["Translation"]:
-        """This and its runners-up, best first: `n_best` in all, if there are so many."""
+        """This translation and its runners-up, best first: at most `n_best` in all."""
         return [self, *self.runners_up]
 
 
@@ -54,9 +54,9 @@ class _Sentence(NamedTuple):
 class Translator:
     """Translates on onnxruntime. Safe to share between threads; pickles by path.
 
-    `plan` says how it runs many sentences: as `tune` found best, or else by default. That includes
-    `batch_size`. A few always get the default threads and batches.
-    The languages, which are for Moses' tokeniser, and the `bpe` codes are by default the bundle's.
+    `plan` has the threads and the batch size for large jobs: those that `tune` found best, or else
+    the defaults. Small jobs always use the defaults.
+    The languages, for Moses' tokeniser, and the `bpe` codes default to the bundle's.
     `shortlist` is CTranslate2's vocabulary map or Sockeye's top-k lexicon. It makes translating
     faster, raises the scores, and changes some translations.
     A bundle whose verdict is FAILED is refused, unless `ignore_verdict`.
@@ -92,7 +92,7 @@ class Translator:
             if not pretokenized and not model.takes_tokens:
                 pool.submit(importlib.import_module, "sacremoses")
             self._layouts = open_layouts(model, store)
-        self.plan = self._layouts.for_most
+        self.plan = self._layouts.for_large_jobs
         self._reopen = functools.partial(
             type(self),
             opened.folder,
@@ -129,7 +129,7 @@ class Translator:
         """One result for each line. An empty line gives an empty result.
 
         Raw text is translated sentence by sentence, unless `split` is False.
-        What is None is the model's own: the default of the toolkit that trained it.
+        An option that is None takes the default of the toolkit that trained the model.
         `prefixes` has the words that each translation starts with, or "" for none.
         """
         options = SearchOptions.given(
@@ -157,7 +157,7 @@ class Translator:
     ) -> Iterator[Translation]:
         """Translate in order, reading `window` lines ahead to sort them by length.
 
-        `live` is for lines that come slowly, as from a pipe: it waits for none that is not there.
+        Use `live` for lines that arrive slowly, as from a pipe: it then never waits to read ahead.
         """
         if isinstance(lines, str):
             raise InputError("give a list of lines, not one string: translate([text]).")
@@ -192,7 +192,7 @@ class Translator:
     ) -> list[Translation]:
         """One result for each list of source ids, which must already end in EOS.
 
-        With source factors, each token is a list: the word's id, then theirs.
+        With source factors, each token is a list: the word's id, then the factors' ids.
         """
         options = SearchOptions.given(
             beam=beam,
@@ -206,8 +206,8 @@ class Translator:
         options = self._model.rules.complete(options)
         checked, starts = [], []
         for number, (ids, prefix) in enumerate(_with_prefixes(sources, prefixes, ()), 1):
-            checked.append(self._checked(number, ids))
-            starts.append(self._prefix(f"source {number}", prefix, checked[-1:], options))
+            checked.append(self._checked_source(number, ids))
+            starts.append(self._checked_prefix(f"source {number}", prefix, checked[-1:], options))
         found = self._search(checked, starts, options, batch_size)
         return [
             self._result(f"Source {number}", [[best]], options)
@@ -238,10 +238,10 @@ class Translator:
         alpha = model.rules.complete(SearchOptions(alpha=alpha)).alpha
         unknown = UnknownTokens("the sources"), UnknownTokens("the targets")
         numbered = enumerate(in_pairs(sources=sources, targets=targets), 1)
-        pairs = (self._pair(number, lines, unknown) for number, lines in numbered)
+        pairs = (self._encode_pair(number, lines, unknown) for number, lines in numbered)
         while chunk := list(itertools.islice(pairs, 1024)):
             given, wanted = zip(*chunk, strict=True)
-            engine, plan = self._layout(work_of(len(given), 1), batch_size)
+            engine, plan = self._engine_and_plan(work_of(len(given), 1), batch_size)
             work = functools.partial(self._log_probs, engine, wanted)
             for ids, log_probs in zip(wanted, in_batches(work, plan, given, 1), strict=True):
                 total, tokens = sum(log_probs), [vocab.tokens[index] for index in ids]
@@ -257,10 +257,10 @@ class Translator:
         bos = self._target.vocab.required_id("bos")
         return forced_log_probs(decoding, [targets[index] for index in batch.indices], bos)
 
-    def _pair(
+    def _encode_pair(
         self, number: int, lines: Sequence[str], unknown: Sequence[UnknownTokens]
     ) -> tuple[Source, list[int]]:
-        """A translation cannot be cut where its source would be, so each must fit whole."""
+        """The ids of a pair to score. Each side must fit whole, since a pair cannot be split."""
         source, target = map(
             line_tokens, (self._source, self._target), [number] * 2, lines, unknown
         )
@@ -285,7 +285,7 @@ class Translator:
         unknown = UnknownTokens(), UnknownTokens("the prefixes")
         for chunk in chunks:
             lines = {
-                number: self._sentences(number, line, prefix, options, split, unknown)
+                number: self._encode_sentences(number, line, prefix, options, split, unknown)
                 for number, (line, prefix) in chunk
             }
             sentences = [sentence for line in lines.values() for sentence in line]
@@ -303,7 +303,7 @@ class Translator:
         for each in unknown:
             each.warn()
 
-    def _sentences(
+    def _encode_sentences(
         self,
         number: int,
         line: str,
@@ -312,22 +312,22 @@ class Translator:
         split: bool,
         unknown: Sequence[UnknownTokens],
     ) -> list[_Sentence]:
-        """Each sentence of the prefix starts the translation of the sentence in its place."""
+        """Split and encode a line. The prefix's nth sentence starts the nth translation."""
         texts = self.sentences(line) if split else [line]
         starts, last = self._target.sentences(prefix) if texts[1:] else [prefix], len(texts) - 1
         starts[last:] = ["".join(starts[last:])]  # The last takes any that are left over.
         sentences = []
         for text, start in itertools.zip_longest(texts, starts, fillvalue=""):
-            parts = self._sources(number, text, unknown[0])
+            parts = self._encode_source(number, text, unknown[0])
             tokens = line_tokens(self._target, number, start, unknown[1]) if start else []
-            ids = self._prefix(f"line {number}", self._target.ids(tokens), parts, options)
+            ids = self._checked_prefix(f"line {number}", self._target.ids(tokens), parts, options)
             sentences.append(_Sentence(parts, ids))
         return sentences
 
-    def _prefix(
+    def _checked_prefix(
         self, label: str, ids: Sequence[int], parts: Sequence[Source], options: CompleteOptions
     ) -> list[int]:
-        """Checked. It starts the translation of the first part."""
+        """Refuse a prefix that cannot start the translation of the first part."""
         vocab, rules = self._target.vocab, self._model.rules
         for index in ids:
             if not isinstance(index, int | np.integer) or not 0 <= index < len(vocab):
@@ -344,7 +344,7 @@ class Translator:
             )
         return list(map(int, ids))
 
-    def _sources(self, number: int, line: str, unknown: UnknownTokens) -> list[Source]:
+    def _encode_source(self, number: int, line: str, unknown: UnknownTokens) -> list[Source]:
         parts = self._model.sources(self._source, line_tokens(self._source, number, line, unknown))
         if len(parts) > 1:
             warn(
@@ -353,7 +353,7 @@ class Translator:
             )
         return parts
 
-    def _checked(self, number: int, ids: Source) -> Source:
+    def _checked_source(self, number: int, ids: Source) -> Source:
         sizes = [len(vocab) for vocab in (self._source.vocab, *self._model.factor_vocabs)]
         token_shape = (len(sizes),) if sizes[1:] else ()
         try:
@@ -376,7 +376,7 @@ class Translator:
             )
         return list(array.tolist())
 
-    def _layout(self, work: int, batch_size: int | None) -> tuple[Engine, Plan]:
+    def _engine_and_plan(self, work: int, batch_size: int | None) -> tuple[Engine, Plan]:
         if batch_size is not None and batch_size < 1:
             raise InputError(f"{argument('batch_size')} must be at least 1, not {batch_size}.")
         plan = self._layouts.plan_for(work)
@@ -391,7 +391,7 @@ class Translator:
         batch_size: int | None,
     ) -> list[Hypothesis]:
         rules, vocab = self._model.rules, self._target.vocab
-        engine, plan = self._layout(work_of(len(sources), options.beam), batch_size)
+        engine, plan = self._engine_and_plan(work_of(len(sources), options.beam), batch_size)
         bos, eos = map(vocab.required_id, ("bos", "eos"))
         constraints = Constraints(prefixes, vocab.special_id("unknown"), self._shortlist)
         return search_all(
@@ -401,7 +401,7 @@ class Translator:
     def _result(
         self, label: str, sentences: Sequence[Sequence[Hypothesis]], options: CompleteOptions
     ) -> Translation:
-        """The second best of a line joins the second best of all its parts, and so on."""
+        """Join the parts of a line. Its nth best translation joins the nth best of each part."""
 
         def joined(rank: int, *others: Translation) -> Translation:
             chosen = [[(part, *part.runners_up)[rank] for part in parts] for parts in sentences]

@@ -59,9 +59,10 @@ def test_a_moved_model_is_asked_for(mx, convert, tmp_path):
     assert mx2onnx.verify(bundle, source=moved).passed
 
 
-def test_a_gap_carries_its_remedy(mx, convert):
-    fixed = mx.sym.reshape(mx.sym.var("data"), (2, 2))
-    bundle = convert(mx.sym.tanh(fixed), (1, 4), inputs=["data[batch,4]"])
+def test_a_gap_carries_its_remedy(mx, tmp_path):
+    repeated = mx.sym.broadcast_to(mx.sym.tanh(mx.sym.var("data")), (0, 777, 0))
+    repeated.save(str(model := tmp_path / "net-symbol.json"))
+    bundle = mx2onnx.convert(model, tmp_path / "bundle", inputs="data[batch,length,3]")
     report = mx2onnx.verify(bundle, fix_sizes=False)
     assert report.remedies == [Give("fix_sizes", True, to="verify")]
     assert mx2onnx.verify(bundle, **{each.name: each.value for each in report.remedies}).passed

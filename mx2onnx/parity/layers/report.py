@@ -91,7 +91,7 @@ class LayersReport:
 
     @property
     def culprit(self) -> LayerResult | None:
-        """The first node at fault, or else the first where rounding that reached an output shows."""
+        """The first node at fault. If rounding changed an output, the first past its tolerance."""
         mattered = self.is_rounding and not self.outputs_agree
         drifted = [layer for layer in self.layers if layer.chained.problem and mattered]
         return next(iter(self.faults + drifted), None)

@@ -11,7 +11,7 @@ from mx2onnx.translation.model import TranslationModel
 
 
 def derive(model: TranslationModel, name: str) -> bytes:
-    """`name` is one of the portable engine's helpers, or a fused graph, as "encoder-int8"."""
+    """Build a graph by name: a helper of the portable engine, or one such as "encoder-int8"."""
     kind, _, precision = name.partition("-")
     if precision:
         graph = _fused(model, kind, precision)
@@ -29,7 +29,7 @@ def derive(model: TranslationModel, name: str) -> bytes:
 
 
 def _fused(model: TranslationModel, kind: str, precision: str) -> ir.Model:
-    """It points at the bundle's weights, of which only the shapes are read."""
+    """A fused graph that points at the bundle's weights, so only their shapes are read."""
     bundle = model.bundle
     stored = read_weights(bundle.path(bundle.piece(piece).file) for piece in (ENCODER, DECODER))
     zero = np.float32(0)

@@ -37,14 +37,14 @@ class FusedLayers(Layers):
         return g.Gemm(x, g.Pad(weight, [0, 0, padding, 0]) if padding else weight, bias, transB=1)
 
     def log_probs(self, x: Value) -> Value:
-        """Padded to whole blocks, with tokens that are never chosen."""
+        """The log probabilities, padded to whole blocks with tokens that are never chosen."""
         g, projection, padding = self.g, self.network.projection, -self.network.vocab % BLOCK
         bias = g.Pad(self.weight(f"{projection}.bias"), [0, padding], MASKED)
         logits = self._product([projection], x, bias, padding)
         return g.LogSoftmax(g.declare(logits, ["rows", self.network.vocab + padding]))
 
     def shortlisted_log_probs(self, x: Value, precision: str) -> Value:
-        """From what `columns_graph` gives. Only in int8 may each sentence have its own weight."""
+        """Uses the layer from `columns_graph`. Only in int8 may each sentence have its own."""
         g = self.g
         weight = g.input("weight", precision, ["lists", x.size(1), "chosen"])
         biases = g.input("biases", "float32", ["batch", "chosen"])
@@ -115,7 +115,7 @@ def encoder_graph(network: Network) -> ir.Model:
 
 
 def decoder_graph(network: Network, shortlist: str | None = None) -> ir.Model:
-    """With a precision for its `shortlist`, a part of the output layer is among the inputs."""
+    """One step. If `shortlist` names a precision, the shortlisted output layer is an input."""
     layers = FusedLayers(network)
     g, cache = layers.g, network.cache
     position = g.input("position", "int32", [1])

@@ -34,7 +34,7 @@ class _Beams(NamedTuple):
 
 
 def step_limits(model: TranslationModel, options: SearchOptions) -> list[int]:
-    """By a source's length."""
+    """The most steps for each source length, from 0 to the model's longest."""
     limits = [model.rules.steps(options, n) for n in range(model.longest_source + 1)]
     if max(limits) - model.rules.forces_eos > MAX_STEPS:
         raise InputError(

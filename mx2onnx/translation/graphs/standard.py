@@ -16,7 +16,7 @@ from mx2onnx.translation.network import Layers, Network
 
 
 class Grid:
-    """Between [batch, columns, ...] and the rows of those cells that are `occupied`."""
+    """Converts between a padded [batch, columns, ...] and flat rows for its `occupied` cells."""
 
     def __init__(self, g: Builder, occupied: Value) -> None:
         self._g, flat = g, g.reshape(occupied, [-1])
@@ -82,7 +82,7 @@ class Decoder:
         self._layers, self._mask = layers, mask
 
     def empty_past(self) -> list[Value]:
-        """With one row."""
+        """The cache before the first step, with a single row."""
         cache = self._layers.network.cache
         sizes = {"rows": 1, "past": 0}
         shape = [sizes[n] if isinstance(n, str) else n for n in cache.past_shape("rows", "past")]
@@ -91,7 +91,7 @@ class Decoder:
     def step(
         self, grid: Grid, tokens: Value, position: Value, past: Sequence[Value]
     ) -> tuple[Value, list[Value]]:
-        """Log probabilities, and what follows `past`. All have a row for each beam of `grid`."""
+        """The log probabilities and the new cache. All have a row for each live beam of `grid`."""
         layers, earlier = self._layers, iter(past)
         g, network, cache = layers.g, layers.network, layers.network.cache
         present: list[Value] = []
