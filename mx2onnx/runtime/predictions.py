@@ -71,12 +71,12 @@ def labels_in(path: Path, outputs: Sequence[TensorSpec], known: int = 0) -> list
 
     If the outputs do not show the number of classes, it is `known`, or else the file's length.
     """
-    if output_kind(outputs) is None:
-        return read_labels(path, None)
-    if classes := class_count(outputs) or known:
-        return read_labels(path, classes)
+    if output_kind(outputs) is None or class_count(outputs):
+        return read_labels(path, class_count(outputs))
     if not (labels := read_names(path)):
         raise InputError(f"{path} has no labels. Give one name a line.")
+    if known and len(labels) != known:
+        return read_labels(path, known)  # It says how they differ.
     return labels
 
 

@@ -50,7 +50,9 @@ def test_replay_catches_a_fault(elsewhere, piece, fault):
 
 def test_large_output_is_kept_in_part():
     whole = np.arange(100_000.0).reshape(100, -1)
-    part = stored_samples._unfold(whole.flat[stored_samples._places(whole.size, 999)], whole.shape)
+    part = stored_samples._masked_output(
+        whole.flat[stored_samples._kept_positions(whole.size, 999)], whole.shape
+    )
     assert (part.count(), part[0, 0], part[-1, -1]) == (999, 0, 99_999)
     assert (part == whole).all()
 
