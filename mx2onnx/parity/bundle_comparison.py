@@ -1,32 +1,29 @@
-"""Every piece of a bundle against MXNet, live or replayed."""
+"""Comparing every piece of a bundle with live MXNet, stored samples or recorded outputs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy.typing as npt
 
-from mx2onnx.bundle import DECODER, Bundle, PathArg, Piece
-from mx2onnx.errors import (
-    InputError,
-    MissingDependencyError,
-    NoReferenceError,
-    argument,
-    call,
-)
+from mx2onnx.bundle import DECODER, ENCODER, Bundle, PathArg, Piece
+from mx2onnx.errors import Give, InputError, MissingDependencyError, NoReferenceError, argument
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.reading import file_hash
 from mx2onnx.gluon import loader
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.graph.writer import weights_hash
+from mx2onnx.parity import advice
+from mx2onnx.parity.advice import Advice
+from mx2onnx.parity.child_reference import open_reference
 from mx2onnx.parity.decoding import DECODING, ForcedDecoding
-from mx2onnx.parity.hosted import open_reference
 from mx2onnx.parity.pieces import PieceComparison
 from mx2onnx.parity.raw_text import compare_raw_text
-from mx2onnx.parity.recorded_outputs import RecordedReference, by_name
+from mx2onnx.parity.recorded_outputs import RecordedReference, by_name, random_outputs
 from mx2onnx.parity.reference import Reference, Sample, family_of
 from mx2onnx.parity.report import PieceReport, Report
-from mx2onnx.parity.stored_samples import Recorder, StoredReference
+from mx2onnx.parity.stored_samples import SampleRecorder, StoredReference
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.parity.weights import weight_problems
 from mx2onnx.progress import track
@@ -37,12 +34,14 @@ from mx2onnx.source.locate import relocate
 from mx2onnx.translation.model import TRANSLATOR, TranslationModel
 
 Arrays = Mapping[str, npt.ArrayLike]
-Given = Arrays | Sequence[Arrays]  # Several batches are for one piece, which has to be named.
-_RECORD_MORE = "Record more inputs, such as the model is unsure of, or verify where MXNet is."
+Given = Arrays | Sequence[Arrays]  # A sequence holds several batches for one piece.
 
 
 class BundleComparison:
-    """MXNet loads the original files itself, so that a fault in our readers shows too."""
+    """Chooses the reference for a bundle, and compares its pieces with that.
+
+    MXNet loads the original files itself, so that a fault in our readers shows too.
+    """
 
     def __init__(
         self,
@@ -59,34 +58,43 @@ class BundleComparison:
         self.sources: dict[str, Path] = {}
         self._archives = Archives()  # Holds what `sources` was unpacked to.
         self.reference: Reference
-        self._recorder, self._is_live = Recorder(), not replay and recorded is None
+        self._recorder, self._is_live = SampleRecorder(), not replay and recorded is None
         require_device(device)
-        family = family_of(self.bundle)
         if recorded is not None:
             self.reference = RecordedReference(self.bundle, recorded)
         elif replay:
             self.reference = StoredReference(self.bundle)
-        elif loader.installed(*family.packages):
-            with self._archives.naming_originals():
-                self.sources = _original_files(self.bundle, source, self._archives)
-                try:
-                    self.reference = open_reference(self.bundle, self.sources)
-                except MissingDependencyError as error:  # Such as beside numpy 2.
-                    raise NoReferenceError(*error.args) from None
         else:
-            raise NoReferenceError(
-                f"verification needs {loader.INSTALL_HINT}, or outputs recorded on the old "
-                "system: "
-                f"{call('verify', str(self.bundle.folder), inputs='X.npz', outputs='Y.npz')}."
-            )
+            with self._adding_advice(), self._archives.naming_originals():
+                self.reference = self._live_reference(source)
         self._tolerance = Tolerance(self.reference.precision, rtol)
+
+    def _live_reference(self, source: PathArg | None) -> Reference:
+        if not loader.installed(*family_of(self.bundle).packages):
+            raise NoReferenceError(f"verification needs {loader.INSTALL_HINT}.")
+        self.sources = _original_files(self.bundle, source, self._archives)
+        try:
+            return open_reference(self.bundle, self.sources)
+        except MissingDependencyError as error:  # MXNet cannot be imported beside numpy 2.
+            raise NoReferenceError(*error.args) from None
+
+    @contextmanager
+    def _adding_advice(self) -> Iterator[None]:
+        """Where live MXNet gives nothing to compare with, say what else suits this bundle."""
+        try:
+            yield
+        except NoReferenceError as error:
+            if self._is_live and not error.remedies:
+                text, error.remedies = _advice_without_mxnet(self.bundle)
+                error.args = (f"{error.args[0].rstrip('.')}. {text}".rstrip(),)
+            raise
 
     def piece(self, name: str, given: Given | None = None, *, layers: bool = False) -> PieceReport:
         """Compare on generated inputs, or on the given ones."""
-        return self._piece(name, given, layers, set())
+        return self._compare_piece(name, given, layers, set())
 
-    def _piece(
-        self, name: str, given: Given | None, layers: bool, agreed: set[object]
+    def _compare_piece(
+        self, name: str, given: Given | None, layers: bool, agreed_weights: set[object]
     ) -> PieceReport:
         session: Any
         if name == TRANSLATOR:
@@ -96,42 +104,57 @@ class BundleComparison:
             piece = self.bundle.piece(name)
             session = open_graph(graph := self.bundle.path(piece.file), device=self.device)
         comparison = PieceComparison(name, piece, graph, self._tolerance, self.device)
-        comparison.outputs(session, track(self._samples(name, piece, given), "case", label=name))
+        comparison.compare_outputs(
+            session, track(self._samples(name, piece, given), "case", label=name)
+        )
         del session  # It holds a copy of the weights.
-        wrong = weight_problems(graph, self.reference, agreed) if graph and self._is_live else {}
-        by_nodes = comparison.nodes(self.reference, wrong, is_real=given is not None)
+        wrong_weights = (
+            weight_problems(graph, self.reference, agreed_weights)
+            if graph and self._is_live
+            else {}
+        )
+        by_nodes = comparison.compare_nodes(
+            self.reference, wrong_weights, is_real=given is not None
+        )
+        report = comparison.report
+        for gap, own_advice in report.nodes.gaps() if report.nodes else ():
+            report.add_gap(gap, own_advice or _advice_without_mxnet(self.bundle))
         stored = self.reference if isinstance(self.reference, StoredReference) else None
         was_proved = stored is not None and piece.file not in stored.changed
         if not by_nodes and not was_proved:
-            comparison.blind_spots(self._advice(comparison.report), is_generated=given is None)
-        report = comparison.conclude(was_proved=was_proved)
+            comparison.find_blind_spots(
+                self._advice_on_blind_spots(report), is_generated=given is None
+            )
+        comparison.conclude(was_proved=was_proved)
         if report.undefined:
             self._recorder.drop(name, report.undefined)
-        if self._is_live and given is None:
-            report.gaps += [
-                f"{word} is declared free, but MXNet ran it only at {size}. Fix it at that with "
-                f"{argument('fix_sizes', True, to='verify')}, or give the sizes that you need "
-                f"with {argument('inputs', to='convert')}."
-                for word, size in report.single_sizes.items()
-                if graph is not None
-            ]
-        if not layers and not (report.layers and report.problems and report.layers.layers):
+        if self._is_live and given is None and graph is not None:
+            for dim, size in report.single_sizes.items():
+                gap = f"{dim} is declared free, but MXNet ran it only at {size}."
+                report.add_gap(gap, advice.fix_size())
+        explains_failure = report.problems and report.layers and report.layers.layers
+        if not layers and not explains_failure:
             report.layers = None
         return report
 
     def report(
         self, given: Given | None = None, *, layers: bool = False, piece: str | None = None
     ) -> Report:
-        """If it passes against live MXNet on generated inputs, some of them are stored."""
-        manifest, self._recorder = self.bundle.manifest, Recorder()
-        names = self._chosen(given, piece)
-        report = Report.of(self.bundle, self._description())
-        agreed: set[object] = set()
-        report.pieces = [self._piece(name, given, layers, agreed) for name in names]
-        is_whole = self._is_live and given is None and piece is None
-        if is_whole and report.verdict != "failed":  # A faulty piece would only show again.
+        """Compare the bundle. A complete pass against live MXNet stores samples for a replay."""
+        manifest, self._recorder = self.bundle.manifest, SampleRecorder()
+        names = self._pieces_to_compare(given, piece)
+        report = Report.of(self.bundle, self._describe_reference())
+        agreed_weights: set[object] = set()
+        with self._adding_advice():
+            report.pieces = [
+                self._compare_piece(name, given, layers, agreed_weights) for name in names
+            ]
+        report.remedies = list(dict.fromkeys(r for each in report.pieces for r in each.remedies))
+        is_complete = self._is_live and given is None and piece is None
+        if is_complete and report.verdict != "failed":  # Raw text would only repeat a failure.
             raw_text = compare_raw_text(self.bundle, self.reference, self.device)
-            report.pieces += [raw_text] if raw_text else []
+            if raw_text:
+                report.pieces.append(raw_text)
         report.replayed = isinstance(self.reference, StoredReference)
         report.notes = [
             f"{self._archives.original(path)} is not the file that was converted: "
@@ -147,24 +170,26 @@ class BundleComparison:
                 "the weights are not those that were converted, and no sample reaches them all. "
                 "Copy the bundle again, or verify where MXNet is."
             )
-        if any(piece.problems for piece in report.pieces) and (advice := old_runtime_advice()):
-            report.notes.append(advice)
-        if report.passed and is_whole:
+        if any(piece.problems for piece in report.pieces) and (upgrade := old_runtime_advice()):
+            report.notes.append(upgrade)
+        if report.passed and is_complete:
             report.notes += self._store_samples()
         return report
 
-    def _chosen(self, given: Given | None, piece: str | None) -> list[str]:
+    def _pieces_to_compare(self, given: Given | None, piece: str | None) -> list[str]:
         pieces = self.bundle.manifest.pieces
         if piece is not None or isinstance(given, Sequence):
             return [self.bundle.piece_name(piece)]
         if given is None:
-            return [*pieces, *[TRANSLATOR] * (DECODER in pieces)]
+            return [*pieces, TRANSLATOR] if DECODER in pieces else list(pieces)
         if given and all(name.startswith("arr_") for name in given):
             return [self.bundle.piece_name()]
         taking = self.bundle.pieces_taking(given)
         if len(taking) > 1 and isinstance(self.reference, RecordedReference):
             raise InputError(
-                f"say with {argument('piece')} what was recorded: {' or '.join(taking)}."
+                f"say with {argument('piece', to='verify')} what was recorded: "
+                f"{' or '.join(taking)}.",
+                Give("piece", to="verify"),
             )
         return taking
 
@@ -176,12 +201,16 @@ class BundleComparison:
         samples = self.reference.samples(name)
         return self._recorder.watch(name, samples) if self._is_live else samples
 
-    def _advice(self, report: PieceReport) -> str:
+    def _advice_on_blind_spots(self, report: PieceReport) -> Advice:
         if isinstance(self.reference, RecordedReference):
-            return _RECORD_MORE
+            return advice.RECORD_MORE
         if report.layers and report.layers.unavailable:
-            return f"Its nodes were not compared: {report.layers.unavailable}."
-        return f"Give inputs on which they matter with {argument('inputs', 'X.npz', to='verify')}."
+            return Advice(f"Its nodes were not compared: {report.layers.unavailable}.")
+        if isinstance(self.reference, StoredReference):
+            return advice.USE_MXNET
+        if report.name in (ENCODER, DECODER):  # MXNet cannot run these on the user's inputs.
+            return advice.expect_translations()
+        return advice.give_real_inputs()
 
     def _has_other_weights(self) -> bool:
         if isinstance(self.reference, StoredReference) and not self.reference.changed:
@@ -190,7 +219,7 @@ class BundleComparison:
         models = (load_graph(self.bundle.path(piece.file)) for piece in manifest.pieces.values())
         return weights_hash(models) != manifest.weights_sha256
 
-    def _description(self) -> str:
+    def _describe_reference(self) -> str:
         if not self._is_live:
             return self.reference.version()
         files = ", ".join(str(self._archives.original(path)) for path in self.sources.values())
@@ -205,6 +234,21 @@ class BundleComparison:
         return [f"No sample of {name} is small enough to store for a replay." for name in too_large]
 
 
+def _advice_without_mxnet(bundle: Bundle) -> Advice:
+    """How the old system can check this bundle, if it can.
+
+    It cannot if the weights are random, or if every output is.
+    """
+    pieces = bundle.manifest.pieces
+    if bundle.manifest.random_weights:
+        return Advice()
+    if DECODER in pieces:
+        return advice.expect_translations()
+    if any(len(random_outputs(bundle.path(p.file))) < len(p.outputs) for p in pieces.values()):
+        return advice.record_outputs(bundle)
+    return Advice()
+
+
 def _original_files(bundle: Bundle, source: PathArg | None, archives: Archives) -> dict[str, Path]:
     recorded, family = bundle.manifest.sources, family_of(bundle)
     files = {role: bundle.folder / recorded[role].path for role in family.reference_roles(recorded)}
@@ -212,11 +256,12 @@ def _original_files(bundle: Bundle, source: PathArg | None, archives: Archives) 
         claims = family.takes_folder
         files |= relocate(archives.model(user_path(source), claims), files, claims)
     files = {role: archives.file(path) for role, path in files.items()}
+    remedy = Give("source", to="verify")
     if gone := [str(archives.original(path)) for path in files.values() if not path.is_file()]:
         raise NoReferenceError(
-            f"cannot find {' and '.join(gone)}. Say where the original model is now with "
-            f"{argument('source')}."
+            f"cannot find {' and '.join(gone)}. Say where the original model is now with {remedy}.",
+            remedy,
         )
     if not files and not bundle.manifest.random_weights:
-        raise NoReferenceError(f"name the original model with {argument('source')}.")
+        raise NoReferenceError(f"name the original model with {remedy}.", remedy)
     return files

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.bundle.settings import Setting
-from mx2onnx.errors import first_few
+from mx2onnx.errors import Give, first_few
+from mx2onnx.parity.advice import USE_MXNET, Advice
 from mx2onnx.parity.compare import Difference
 from mx2onnx.parity.layers.report import Coverage, LayersReport
 
@@ -16,22 +17,21 @@ REPORT_VERSION = 1
 @dataclass
 class PieceReport:
     name: str
-    cases: list[str] = field(default_factory=list)  # Those that were compared.
+    cases: list[str] = field(default_factory=list)  # The names of the samples that were compared.
     worst: Difference = field(default_factory=Difference)
     worst_case: str | None = None
     orders_refuted: int = 0  # Other orders of the inputs that were tried, and did not agree.
     not_compared: list[str] = field(default_factory=list)  # Outputs of a random operator.
     problems: list[str] = field(default_factory=list)
     failed_cases: list[str] = field(default_factory=list)
-    layers: LayersReport | None = None  # If they were asked for, or one is at fault.
+    layers: LayersReport | None = None  # Kept if it was asked for, or explains a failure.
     nodes: Coverage | None = None  # If it was compared node by node.
     gaps: list[str] = field(default_factory=list)  # What keeps it from being proved.
+    remedies: list[Give] = field(default_factory=list)  # Arguments that may close those gaps.
     rounding: list[str] = field(default_factory=list)  # Differences that are no fault.
-    undefined: list[str] = field(
-        default_factory=list
-    )  # Generated cases that the model cannot take.
+    undefined: list[str] = field(default_factory=list)  # Generated cases that make a NaN inside.
     uninformative: list[str] = field(default_factory=list)  # Outputs that never varied.
-    sizes: dict[str, list[int]] = field(default_factory=dict)  # At which each free size ran.
+    sizes: dict[str, list[int]] = field(default_factory=dict)  # The sizes of each free dimension.
     graph: dict[str, Any] = field(default_factory=dict)  # Its hash and inputs, if it is a file.
 
     @property
@@ -49,7 +49,7 @@ class PieceReport:
 
     @property
     def nodes_tested(self) -> str:
-        """For a table."""
+        """How many nodes were tested, as a cell of a table."""
         return f"{self.nodes.tested:,} of {self.nodes.total:,}" if self.nodes else "-"
 
     def remarks(self) -> list[str]:
@@ -78,6 +78,10 @@ class PieceReport:
     def fail(self, case: str, problem: str) -> None:
         self.failed_cases.append(case)
         self.problems.append(f"{case}: {problem}")
+
+    def add_gap(self, gap: str, advice: Advice) -> None:
+        self.gaps.append(f"{gap} {advice.text}".rstrip())
+        self.remedies += [each for each in advice.remedies if each not in self.remedies]
 
     def record(self, case: str, difference: Difference) -> None:
         if self.worst_case is None or difference.share > self.worst.share:
@@ -113,7 +117,7 @@ class Report:
     bundle: str
     reference: str  # What the pieces were compared with.
     pieces: list[PieceReport]
-    assumptions: list[str]  # The settings in words. The reference is given them too.
+    assumptions: list[str]  # The settings in words. The reference uses the same ones.
     random_weights: bool = False
     notes: list[str] = field(default_factory=list)
     replayed: bool = False  # Against MXNet's stored outputs, not against MXNet itself.
@@ -123,10 +127,11 @@ class Report:
     settings: list[Setting] = field(default_factory=list)  # Each has a name, value and origin.
     # The SHA-256 of the `sources` and `outputs`, the `versions`, and a command to `check_again`.
     evidence: dict[str, Any] = field(default_factory=dict)
+    remedies: list[Give] = field(default_factory=list)  # Arguments of `verify` that may prove it.
 
     @classmethod
     def of(cls, bundle: Bundle, reference: str = "nothing", **fields: Any) -> Self:
-        """One without pieces so far."""
+        """A report on this bundle, with no pieces yet."""
         manifest = bundle.manifest
         known = manifest.settings_in_words(), manifest.random_weights
         fields |= {"caveat": manifest.caveat, "settings": manifest.stated()}
@@ -142,11 +147,12 @@ class Report:
     @property
     def reason(self) -> str | None:
         """The first thing that keeps it from passing."""
+        advice = f" {USE_MXNET.text}" if self.replayed else ""
         found = [
             *(f"{piece.name}: {problem}" for piece in self.pieces for problem in piece.problems),
             *(f"{piece.name}: {gap}" for piece in self.pieces for gap in piece.gaps),
             *(
-                f"{piece.name} had nothing to be compared with."
+                f"{piece.name} had nothing to be compared with.{advice}"
                 for piece in self.pieces
                 if piece.verdict == "not compared"
             ),

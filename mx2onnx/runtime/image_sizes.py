@@ -4,18 +4,17 @@ from collections.abc import Mapping, Sequence
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.runtime.framing import Sides
 from mx2onnx.runtime.independence import Run
-from mx2onnx.runtime.pixels import ImageSpec, layout_of
+from mx2onnx.runtime.pixels import ImageSpec, takes_images
 
 _USUAL_SIDES = (224, 299, 227, 112, 28, 32, 64, 96, 100, 128, 256, 300, 416, 512)
 
 
 def require_image_size(specs: Sequence[TensorSpec], feeds: Mapping[str, Array], run: Run) -> None:
-    """Refuse the images' size if the graph fails at that, whatever they show."""
-    is_image = len(specs) == 1 and layout_of(specs[0]) not in (None, "NHW")  # That may be a series.
-    if not is_image or (image := ImageSpec.of(specs)).is_fixed:
+    """Raise an error about the images' size if the graph fails on blank images of that size too."""
+    if not takes_images(specs) or (image := ImageSpec.of(specs)).is_fixed:
         return
     shape = feeds[image.spec.name].shape
     height, width = (shape[image.layout.index(side)] for side in "HW")
@@ -34,5 +33,6 @@ def require_image_size(specs: Sequence[TensorSpec], feeds: Mapping[str, Array], 
     known = "It does run at {} by {}. ".format(*working) if working else ""
     raise InputError(
         f"the model cannot take a height of {height} and a width of {width}. {known}"
-        f"Give images the size that it was trained at, with {argument('size')}."
+        f"Give images the size that it was trained at, with {argument('size')}.",
+        Give("size"),
     ) from None

@@ -12,10 +12,10 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg, TensorSpec
 from mx2onnx.bundle.own_files import require_harmless
 from mx2onnx.bundle.verdict import open_unless_failed
-from mx2onnx.errors import InputError, argument, warn
+from mx2onnx.errors import InputError, call, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.runtime.backend import thread_limit
-from mx2onnx.runtime.batching import gathering, run_batches, run_to_file
+from mx2onnx.runtime.batching import collecting_results, run_batches, run_to_file
 from mx2onnx.runtime.data import Arrays, piece_data
 from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.feeds import fit_inputs
@@ -24,7 +24,7 @@ from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.runtime.predictions import Predictions
 from mx2onnx.runtime.rows import count_rows, has_independent_rows, run_in_parts
-from mx2onnx.runtime.seeding import has_draws, require_seed
+from mx2onnx.runtime.seeding import require_seed
 from mx2onnx.runtime.thread_layouts import Layouts, for_little_work
 from mx2onnx.runtime.variants import PORTABLE, OptimizedGraphs, open_variant
 
@@ -65,17 +65,17 @@ class Session:
         default = Plan(variant=next(iter(files)), threads=thread_limit(threads))
         saved = PlanStore(opened, name, precision, threads, device, tuning_dir).load(list(files))
         self.plan = saved or default
-        # Workers would take their draws from one stream, in an order that no seed repeats.
-        if not has_independent_rows(opened, self._piece) or has_draws(files[self.plan.variant]):
+        if not has_independent_rows(opened, self._piece):
             self.plan = Plan(variant=self.plan.variant, threads=self.plan.threads)
         try:
             self._layouts = _open(files, self.plan, default, device, seed)
         except InputError:
             if self.plan.variant == PORTABLE:
                 raise
-            problem = f"{files[self.plan.variant]} does not load. Run `optimize` again"
+            command = call("optimize", str(opened.folder), precision=precision)
+            problem = f"{files[self.plan.variant]} does not load. Run {command} again"
             if PORTABLE not in files:
-                raise InputError(f"{problem} with {argument('precision', precision)}.") from None
+                raise InputError(f"{problem}.") from None
             self.plan = Plan(variant=PORTABLE, threads=default.threads)
             self._layouts = _open(files, self.plan, default, device, seed)
             warn(f"{problem}. Until then the portable graph runs.")
@@ -123,17 +123,18 @@ class Session:
         """For each image or row, what `run` prints as JSON: its `top` classes, or its `boxes`.
 
         By default those are five classes, or every box. `output` also gets what `run_to_file`
-        would write, once the last has been taken.
+        would write, once the iterator is exhausted.
         """
         names = None if labels is None else user_path(labels)
         predictions = Predictions.of(self._bundle, self._name, top, names)
         rows = data if isinstance(data, Data) else self.read(data)
         with ExitStack() as files:
-            path = self._output_file(output, rows, names) if output else None
-            kept = path and files.enter_context(gathering(self.outputs, rows, path))
+            if output:
+                path = self._output_file(output, rows, names)
+                keep, _ = files.enter_context(collecting_results(self.outputs, rows, path))
             for result in run_batches(self.run, rows, batch_size):
-                if kept:
-                    kept[0](result)
+                if output:
+                    keep(result)
                 yield from predictions.records(rows, result)
 
     def run_to_file(self, data: Data, output: PathArg, batch_size: int = 1) -> list[TensorSpec]:
