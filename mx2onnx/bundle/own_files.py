@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from mx2onnx.bundle import BESIDE_MANIFEST, DERIVED, MANIFEST, Bundle, is_bundle
+from mx2onnx.bundle import MANIFEST, Bundle, is_bundle
+from mx2onnx.bundle.added_files import ADDED_FILES, DERIVED, written_in_derived
 from mx2onnx.errors import InputError, OutputExistsError
 from mx2onnx.files.paths import real_path, user_path
 from mx2onnx.files.reading import read_json
@@ -11,9 +12,9 @@ from mx2onnx.files.staging import refuse_to_overwrite
 
 
 def written_in(folder: Path) -> list[str]:
-    """What the manifest and the format name, whether or not it is there. The rest is the user's.
+    """The names that belong to the bundle in this folder, present or not. The rest is the user's.
 
-    The manifest is taken as it comes, since a damaged bundle is one that people replace.
+    The manifest is not validated, because a damaged bundle must still be replaceable.
     """
     if not is_bundle(folder):
         return []
@@ -27,8 +28,9 @@ def written_in(folder: Path) -> list[str]:
     named.append(document.get("weights_file"))
     # Only plain files of the folder itself, whatever the manifest says.
     files = sorted(p.name for p in folder.iterdir() if p.name in named and not p.is_dir())
-    inside = [n for n in BESIDE_MANIFEST if "/" not in n or not (folder / n).parent.is_symlink()]
-    return [MANIFEST, *files, *inside]
+    added = [n for n in ADDED_FILES if "/" not in n or not (folder / n).parent.is_symlink()]
+    derived = [path.relative_to(folder).as_posix() for path in written_in_derived(folder)]
+    return [MANIFEST, *files, *added, *derived]
 
 
 def require_harmless(
@@ -38,15 +40,17 @@ def require_harmless(
     *,
     may_replace: Collection[str] = (),
 ) -> None:
-    """An output file is never an input, a file of any bundle, or an original of this bundle."""
+    """Refuse an output file that is an input, a file of any bundle, or this bundle's original."""
     target = user_path(target)
     real = real_path(target)
     if target.is_dir():
         raise InputError(f"{target} is a folder. Name a file for the output.")
     if target.is_file():
-        originals = bundle.manifest.sources.values() if bundle else ()
-        kept = [*bundle.own_files(), *(bundle.folder / s.path for s in originals)] if bundle else []
-        refuse_to_overwrite(target, [*map(user_path, inputs), *kept])
+        protected = [user_path(path) for path in inputs]
+        if bundle:
+            protected += bundle.own_files()
+            protected += [bundle.folder / each.path for each in bundle.manifest.sources.values()]
+        refuse_to_overwrite(target, protected)
     for folder in real.parents[:3]:  # No file of a bundle lies deeper.
         inner = real.relative_to(folder)
         names = [name for name in written_in(folder) if name not in may_replace]

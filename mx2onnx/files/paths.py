@@ -1,14 +1,17 @@
-"""What a path that the user gave stands for."""
+"""Resolving the paths that a user gives: `~`, links, and streams such as /dev/stdout."""
 
 import errno
 import os
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 from mx2onnx.errors import InputError
 
+PathArg: TypeAlias = str | PathLike[str]
 
-def user_path(given: str | PathLike[str]) -> Path:
+
+def user_path(given: PathArg) -> Path:
     """With `~` expanded. `Path.expanduser` would fail on a file that is called `~draft`."""
     return Path(os.path.expanduser(Path(given)))  # noqa: PTH111
 
@@ -34,5 +37,5 @@ def descriptor_of(path: Path) -> int | None:
 
 
 def is_stream(path: Path) -> bool:
-    """Whether this is written to as it is, and never replaced."""
+    """Whether this is a pipe, a device or an open file, which is written to and never replaced."""
     return descriptor_of(path) is not None or path.is_char_device() or path.is_fifo()

@@ -15,7 +15,6 @@ from pathlib import Path
 from mx2onnx.errors import InputError, OutputExistsError, argument, first_few
 from mx2onnx.files.paths import descriptor_of, real_path, user_path
 
-WHOLE_FOLDER = (".",)  # For `replaces`, where nothing in the folder can be the user's.
 _PATIENCE_SECONDS = 30  # Enough for another writer of the same cache file to finish.
 
 
@@ -27,9 +26,12 @@ def require_room(
     force: bool,
     keep: Iterable[Path] = (),
 ) -> None:
-    """Only what is of this `kind` is ever replaced, only on request, and nothing to `keep`."""
+    """Refuse a target that exists, unless it is of this `kind` and `force` is given.
+
+    A target that is or holds a path in `keep` is always refused.
+    """
     if _Scratch(real_path(target)).is_halfway():
-        with locked(target):  # Taking the lock mends what a killed writer left.
+        with locked(target):  # Taking the lock finishes or undoes a killed writer's work.
             pass
     refuse_to_overwrite(target, keep)
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
@@ -86,7 +88,7 @@ def locked(target: Path, patience: float = 0) -> Iterator[None]:
                     path.unlink()
             lock.release()
     finally:
-        with suppress(OSError):  # They go only if they are empty, which is after a failure.
+        with suppress(OSError):  # They are empty, and so removed, only after a failure.
             for folder in made:
                 folder.rmdir()
 
@@ -101,7 +103,7 @@ def staged(target: Path, replaces: Sequence[str] = ()) -> Iterator[Path]:
     descriptor = descriptor_of(target)
     if target.is_char_device() or target.is_fifo():
         yield target
-    elif descriptor is not None:  # To open it again would empty what `>>` means to add to.
+    elif descriptor is not None:  # Opening it again would empty a file that `>>` appends to.
         with _reporting_write_errors(target), tempfile.TemporaryDirectory() as folder:
             yield (new := Path(folder, "new"))
             _append(new, descriptor)
@@ -116,7 +118,7 @@ def staged(target: Path, replaces: Sequence[str] = ()) -> Iterator[Path]:
 
 
 class _Scratch:
-    """The hidden folder beside a target. What is in it says how far its writer came.
+    """The hidden folder beside a target, whose contents show how far its writer got.
 
     In a folder that exists, the earlier run's files go to `old`, `new` is renamed to `ready`, and
     its files go in. So a writer that is killed is undone before that renaming, and finished after.
@@ -140,23 +142,23 @@ class _Scratch:
             _copy_permissions(final, new)
             new.replace(final)
             return
-        names = sorted(path.name for path in new.iterdir())
-        taken = [name for name in names if name not in replaces and os.path.lexists(final / name)]
-        if taken and replaces != WHOLE_FOLDER:
+        if taken := list(_collisions(new, final, {final / name for name in replaces})):
+            shown = first_few([path.relative_to(final).as_posix() for path in taken])
             raise OutputExistsError(
-                f"writing {final} would overwrite {first_few(taken)} in it, which mx2onnx did not "
+                f"writing {final} would overwrite {shown} in it, which mx2onnx did not "
                 "write. Rename or move that, or choose another place for the output."
             )
-        for name in names:
-            _copy_permissions(final / name, new / name)
-        present = [name for name in replaces if os.path.lexists(final / name)]
-        for name in dict.fromkeys(present):
+        for path in new.iterdir():
+            _copy_permissions(final / path.name, path)
+        present = [name for name in dict.fromkeys(replaces) if os.path.lexists(final / name)]
+        for name in present:
             (self._old / name).parent.mkdir(parents=True, exist_ok=True)
             (final / name).rename(self._old / name)
-        new.rename(self._ready)
-        for inner in {(final / name).parent for name in present} - {final, final.parent}:
+        subfolders = {folder for name in present for folder in Path(name).parents[:-1]}
+        for folder in sorted(subfolders, reverse=True):  # Each comes before its parent.
             with suppress(OSError):  # It stays if it holds anything else.
-                inner.rmdir()
+                (final / folder).rmdir()
+        new.rename(self._ready)
 
     def clean_up(self) -> None:
         if self._ready.exists():
@@ -165,6 +167,18 @@ class _Scratch:
         elif self._old.exists() and self._new.exists():
             _merge(self._old, self._final)
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _collisions(new: Path, final: Path, replaced: set[Path]) -> Iterator[Path]:
+    """What merging `new` into `final` would overwrite, apart from what is to be replaced."""
+    for path in sorted(new.iterdir()):
+        existing = final / path.name
+        if existing in replaced or not os.path.lexists(existing):
+            continue
+        if path.is_dir() and existing.is_dir() and not existing.is_symlink():
+            yield from _collisions(path, existing, replaced)
+        else:
+            yield existing
 
 
 def _merge(source: Path, target: Path) -> None:

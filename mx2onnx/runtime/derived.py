@@ -2,18 +2,18 @@
 
 import functools
 import hashlib
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mx2onnx.bundle import DERIVED, Bundle
+from mx2onnx.bundle import Bundle
+from mx2onnx.bundle.added_files import DERIVED, KEY_LENGTH, cache_files
 from mx2onnx.files.reading import file_hash
-from mx2onnx.files.staging import WHOLE_FOLDER, staged
+from mx2onnx.files.staging import staged
 
 FOLDER = DERIVED
-# Change this number when what is stored can no longer be used. Stored keys have this spelling.
+# Part of every key. Change it only when the files that users have stored can no longer be used.
 FORMAT = "0.1.0"
 
 
@@ -24,17 +24,21 @@ class Entry:
     path: Path
     pattern: str
 
-    def outdated(self) -> list[Path]:
-        """The same entry for another model or format."""
-        return [path for path in self.path.parent.glob(self.pattern) if path != self.path]
-
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        with staged(self.path, WHOLE_FOLDER) as new:
+        """Replace this entry, and then remove the same one of other models and formats."""
+        derived = self.path.parent
+        own = cache_files(derived)
+        with staged(self.path, [path.name for path in own if path.parent == self.path]) as new:
             yield new
-        for path in self.outdated():
-            with suppress(OSError):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        for outdated in set(_entries(derived, self.pattern)) - {self.path}:
+            with suppress(OSError):  # A folder stays if the user has put something in it.
+                if outdated.is_dir():
+                    for file in (path for path in own if path.parent == outdated):
+                        file.unlink()
+                    outdated.rmdir()
+                else:
+                    outdated.unlink()
 
 
 @dataclass(frozen=True)
@@ -42,17 +46,17 @@ class DerivedCache:
     bundle: Bundle
 
     def holds(self, pattern: str) -> bool:
-        """Whether there is such an entry, for any model. Asking this hashes nothing."""
-        return any((self.bundle.folder / FOLDER).glob(pattern))
+        """Whether there is such an entry for any model. This is quick, as it hashes nothing."""
+        return any(_entries(self.bundle.folder / DERIVED, pattern))
 
     def entry(self, pattern: str, *, copies_weights: bool, revision: str = "") -> Entry:
-        """One that only points into the weights file stays right when that file changes.
+        """The entry for this model. Its key covers the weights file only if `copies_weights`.
 
         A new `revision` outdates this entry alone, where a new `FORMAT` outdates all.
         """
         parts = [FORMAT + revision, self._model, *(self._weights if copies_weights else [])]
-        name = pattern.replace("*", _digest(" ".join(parts))[:16])
-        return Entry(self.bundle.folder / FOLDER / name, pattern)
+        name = pattern.replace("*", _digest(" ".join(parts))[:KEY_LENGTH])
+        return Entry(self.bundle.folder / DERIVED / name, pattern)
 
     @functools.cached_property
     def _model(self) -> str:
@@ -69,6 +73,10 @@ def model_hash(bundle: Bundle) -> str:
     manifest = bundle.manifest
     graphs = [file_hash(bundle.path(piece.file)) for piece in manifest.pieces.values()]
     return _digest("\n".join([manifest.weights_sha256, repr(manifest.settings), *graphs]))
+
+
+def _entries(folder: Path, pattern: str) -> list[Path]:
+    return list(folder.glob(pattern.replace("*", "[0-9a-f]" * KEY_LENGTH)))
 
 
 def _digest(text: str) -> str:

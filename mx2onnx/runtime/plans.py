@@ -11,15 +11,15 @@ import platformdirs
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from mx2onnx.bundle import Bundle, PathArg
+from mx2onnx.bundle.added_files import DERIVED, TUNING
 from mx2onnx.errors import InputError, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.reading import read_json
 from mx2onnx.files.staging import staged
-from mx2onnx.runtime import derived
 from mx2onnx.runtime.backend import load_onnxruntime, thread_limit
+from mx2onnx.runtime.derived import model_hash
 
 FORMAT_VERSION = 1
-FILE = "tuning.json"
 
 
 class Plan(BaseModel, frozen=True):
@@ -30,7 +30,7 @@ class Plan(BaseModel, frozen=True):
 
 
 class Key(BaseModel, frozen=True):
-    """What a measurement holds for."""
+    """The conditions under which a plan was measured."""
 
     piece: str
     precision: str
@@ -53,7 +53,7 @@ class Results(BaseModel):
 
 @dataclass(frozen=True)
 class PlanStore:
-    """In `tuning_dir` if given, else in the bundle, or in the user's cache if that is read-only."""
+    """Keeps plans in `tuning_dir` or the bundle. A read-only bundle's go to the user's cache."""
 
     bundle: Bundle
     piece: str
@@ -99,8 +99,8 @@ class PlanStore:
 
     def _paths(self) -> list[Path]:
         if self.tuning_dir is not None:
-            return [user_path(self.tuning_dir) / FILE]
-        return [self.bundle.folder / derived.FOLDER / FILE, _user_cache()]
+            return [user_path(self.tuning_dir) / TUNING]
+        return [self.bundle.folder / DERIVED / TUNING, _user_cache()]
 
     def _changes(self, saved: Saved, variants: list[str]) -> list[str]:
         now, then, plan = self._key, saved.key, saved.plan
@@ -124,7 +124,7 @@ class PlanStore:
             piece=self.piece,
             precision=self.precision,
             device=self.device,
-            model=derived.model_hash(self.bundle),
+            model=model_hash(self.bundle),
             cpu=cpu_name(),
             onnxruntime=load_onnxruntime().__version__,
             thread_limit=thread_limit(self.threads),
@@ -132,7 +132,7 @@ class PlanStore:
 
 
 def cpu_name() -> str:
-    """With the family and model numbers, since a virtual machine's name says little."""
+    """Includes the family and model numbers, since a virtual CPU's name is often generic."""
     fields: dict[str, str] = {}
     with suppress(OSError):
         first = Path("/proc/cpuinfo").read_text("utf-8").partition("\n\n")[0]
@@ -145,7 +145,7 @@ def cpu_name() -> str:
 
 
 def _user_cache() -> Path:
-    return platformdirs.user_cache_path("mx2onnx") / FILE
+    return platformdirs.user_cache_path("mx2onnx") / TUNING
 
 
 def _read(path: Path) -> Results:

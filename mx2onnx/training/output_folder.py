@@ -8,15 +8,9 @@ from pathlib import Path
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import (
-    CHECKPOINT,
-    FORMAT_VERSION,
-    LOG,
-    MANIFEST,
-    SourceFile,
-    is_bundle,
-    text_hash,
-)
+from mx2onnx.bundle import MANIFEST, SourceFile, is_bundle, text_hash
+from mx2onnx.bundle.added_files import CHECKPOINT, LOG
+from mx2onnx.bundle.manifest import FORMAT_VERSION
 from mx2onnx.bundle.own_files import written_in
 from mx2onnx.bundle.settings import Setting
 from mx2onnx.errors import InputError, OutputExistsError, argument

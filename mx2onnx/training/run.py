@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from mx2onnx.bundle import CHECKPOINT, LOG, Bundle, PathArg
+from mx2onnx.bundle import Bundle, PathArg
+from mx2onnx.bundle.added_files import CHECKPOINT, LOG
 from mx2onnx.errors import InputError, argument, first_few, listing, plural, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.staging import locked

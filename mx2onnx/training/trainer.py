@@ -12,7 +12,8 @@ import onnx_ir as ir
 from pydantic import JsonValue
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import CHECKPOINT, PathArg
+from mx2onnx.bundle import PathArg
+from mx2onnx.bundle.added_files import CHECKPOINT
 from mx2onnx.bundle.own_files import require_harmless
 from mx2onnx.errors import InputError, argument, warn
 from mx2onnx.files.paths import user_path

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from mx2onnx.bundle import DECODER, ENCODER, Bundle, PathArg
+from mx2onnx.bundle.added_files import DERIVED
 from mx2onnx.bundle.family import example_sizes
 from mx2onnx.commands.optimize.calibration import quantize_calibrated
 from mx2onnx.commands.optimize.report import Optimization, VariantReport
@@ -27,7 +28,6 @@ from mx2onnx.graph.writer import write_graphs
 from mx2onnx.parity.inputs.from_graph import draws_random_numbers, generated_samples
 from mx2onnx.parity.reference import Sample
 from mx2onnx.parity.tolerance import Tolerance
-from mx2onnx.runtime import derived
 from mx2onnx.runtime.backend import run_graph
 from mx2onnx.runtime.data import Arrays, by_name_if_possible, piece_data, require_no_pixels
 from mx2onnx.runtime.dataset import Data
@@ -97,7 +97,7 @@ def optimize(
 
 
 def is_writable(bundle: Bundle) -> bool:
-    folder = bundle.folder / derived.FOLDER
+    folder = bundle.folder / DERIVED
     return os.access(folder if folder.exists() else bundle.folder, os.W_OK)
 
 
