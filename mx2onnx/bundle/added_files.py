@@ -4,9 +4,8 @@ import os
 import re
 from pathlib import Path
 
-VERDICT = "verdict.json"
 CHECKPOINT, LOG = "training/checkpoint.npz", "training/log.jsonl"
-ADDED_FILES = ("reference.npz", VERDICT, CHECKPOINT, LOG)
+ADDED_FILES = ("reference.npz", "verdict.json", CHECKPOINT, LOG)
 
 DERIVED = "derived"
 TUNING = "tuning.json"

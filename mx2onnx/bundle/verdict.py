@@ -1,21 +1,24 @@
-"""The verdict that a bundle keeps. One that failed keeps the bundle from being used."""
+"""The verdict that a bundle keeps. A bundle that failed is refused."""
 
+import os
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from mx2onnx.bundle import Bundle, PathArg
-from mx2onnx.errors import InputError, argument, first_few, warn
-from mx2onnx.files.reading import file_hash
+from mx2onnx.errors import Give, InputError, first_few, warn
+from mx2onnx.files.reading import file_hash, read_json
 from mx2onnx.files.staging import staged
 
 FILE = "verdict.json"
 FORMAT_VERSION = 2
 
-# MXNet on generated inputs, its stored outputs, MXNet on the user's inputs, the user's outputs.
-Check: TypeAlias = Literal["generated", "replayed", "inputs", "outputs"]
+# What a bundle was compared with: MXNet on generated inputs, its stored outputs, MXNet on the
+# user's inputs, or the user's outputs. "training" is inherited from the bundle that was trained.
+Check: TypeAlias = Literal["generated", "replayed", "inputs", "outputs", "training"]
 
 
 class Failure(BaseModel):
@@ -23,7 +26,8 @@ class Failure(BaseModel):
 
     row: str
     check: Check
-    rtol: float | None = None  # The user's own.
+    device: str = "cpu"
+    rtol: float | None = None  # Set if the user chose the tolerance.
     reason: str
     reference: str
 
@@ -31,43 +35,74 @@ class Failure(BaseModel):
 class Verdict(BaseModel):
     """What `verify` has shown of a bundle."""
 
-    format_version: int = FORMAT_VERSION
-    verdict: str
+    format_version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+    verdict: str = Field(pattern="^(passed|failed|not proved)$")
     reason: str | None
     reference: str
     time: datetime
     failures: list[Failure] = []
-    files: dict[str, str]  # The SHA-256 of what it is about.
+    files: dict[str, str]  # The SHA-256 of each file that the verdict is about.
     changed: list[str] = []  # Those of them that have changed since.
 
 
-def store_verdict(bundle: Bundle, verdict: Verdict) -> None:
-    """A read-only bundle keeps no verdict."""
-    with suppress(InputError, OSError), staged(bundle.folder / FILE) as new:
-        new.write_text(verdict.model_dump_json(indent=2, exclude={"changed"}) + "\n", "utf-8")
+class _UnreadableError(Exception):
+    """There is a verdict, and it cannot be read. The message says why."""
 
 
-def last_verdict(bundle: Bundle) -> Verdict | None:
-    if (found := _stored(bundle)) is None:
-        return None
-    present = {p.relative_to(bundle.folder).as_posix(): p for p in bundle.folder.rglob("*")}
-    found.changed = [
-        name
-        for name, digest in found.files.items()
-        if name in present and present[name].is_file() and file_hash(present[name]) != digest
-    ]
-    return found
+def write_verdict(
+    bundle: Bundle,
+    verdict: str,
+    reason: str | None,
+    reference: str,
+    failures: list[Failure],
+    files: dict[str, str],
+) -> None:
+    dated = Verdict(
+        verdict=verdict,
+        reason=reason,
+        reference=reference,
+        time=datetime.now(UTC).replace(microsecond=0),
+        failures=failures,
+        files=files,
+    )
+    with staged(bundle.folder / FILE) as new:
+        new.write_text(dated.model_dump_json(indent=2, exclude={"changed"}) + "\n", "utf-8")
+
+
+def has_verdict_file(bundle: Bundle) -> bool:
+    return os.path.lexists(bundle.folder / FILE)
+
+
+def last_verdict(bundle: Bundle, hashes: Mapping[str, str] | None = None) -> Verdict | None:
+    """None if there is no verdict that can be read. `hashes` saves hashing those files again."""
+    with suppress(_UnreadableError):
+        if stored := _read(bundle):
+            return _with_changes(stored, bundle, hashes or {})
+    return None
 
 
 def failed_verdict(bundle: Bundle) -> Verdict | None:
-    """Only a bundle that failed has its files hashed, to see whether the verdict is about them."""
-    stored = _stored(bundle)
-    return last_verdict(bundle) if stored and stored.verdict == "failed" else None
+    """The last verdict if it is FAILED. No other bundle has its files hashed."""
+    with suppress(_UnreadableError):
+        return _read_if_failed(bundle)
+    return None
 
 
 def open_unless_failed(bundle: PathArg | Bundle, ignore_verdict: bool) -> Bundle:
+    """A verdict that cannot be read is refused too, since it may be a failure."""
     opened = Bundle.open(bundle)
-    if ignore_verdict or (last := failed_verdict(opened)) is None:
+    if ignore_verdict:
+        return opened
+    anyway = Give("ignore_verdict", True)
+    try:
+        last = _read_if_failed(opened)
+    except _UnreadableError as error:
+        raise InputError(
+            f"cannot tell whether {opened.folder} failed its verification: {error}\n"
+            f"Run `verify` on it again, or use it anyway with {anyway}.",
+            anyway,
+        ) from None
+    if last is None:
         return opened
     if last.changed:
         warn(
@@ -75,19 +110,61 @@ def open_unless_failed(bundle: PathArg | Bundle, ignore_verdict: bool) -> Bundle
             "after it. Run `verify` again."
         )
         return opened
+    advice = "Remove the cause and `verify` it in the same way again"
+    if any(failure.check == "training" for failure in last.failures):
+        advice = "Train it again from a bundle that passes `verify`"
     raise InputError(
         f"{opened.folder} FAILED a comparison with {last.reference}, so its answers may be wrong."
-        f"\n  {last.reason}\n"
-        "Remove the cause and `verify` it in the same way again, or use it anyway with "
-        f"{argument('ignore_verdict', True)}."
+        f"\n  {last.reason}\n{advice}, or use it anyway with {anyway}.",
+        anyway,
     )
 
 
-def _stored(bundle: Bundle) -> Verdict | None:
+def failure_to_inherit(bundle: Bundle) -> Failure | None:
+    """What a bundle that is trained from this one must keep, if this one would be refused.
+
+    `verify` compares a trained bundle on its new weights, so it cannot show that they are sound.
+    """
     try:
-        found = Verdict.model_validate_json((bundle.folder / FILE).read_bytes())
-    except (OSError, ValidationError):
+        last = _read_if_failed(bundle)
+    except _UnreadableError:
+        reference, problem = "an unknown reference", "whose verdict could not be read"
+    else:
+        if last is None or last.changed:
+            return None
+        reference, problem = last.reference, f"which had FAILED: {last.reason}"
+    reason = f"it was trained from {bundle.folder}, {problem}"
+    return Failure(row="training", check="training", reason=reason, reference=reference)
+
+
+def _read_if_failed(bundle: Bundle) -> Verdict | None:
+    stored = _read(bundle)
+    return _with_changes(stored, bundle, {}) if stored and stored.verdict == "failed" else None
+
+
+def _with_changes(verdict: Verdict, bundle: Bundle, hashes: Mapping[str, str]) -> Verdict:
+    # Only files that are in the bundle are read, whatever the verdict names.
+    present = {p.relative_to(bundle.folder).as_posix(): p for p in bundle.folder.rglob("*")}
+    verdict.changed = [
+        name
+        for name, digest in verdict.files.items()
+        if name in present and present[name].is_file()
+        if (hashes.get(name) or file_hash(present[name])) != digest
+    ]
+    return verdict
+
+
+def _read(bundle: Bundle) -> Verdict | None:
+    if not has_verdict_file(bundle):
         return None
+    try:
+        found = Verdict.model_validate(read_json(bundle.folder / FILE, "a verdict in JSON"))
+    except InputError as error:
+        raise _UnreadableError(error) from None
+    except ValidationError as error:
+        is_newer = any(each["type"] == "less_than_equal" for each in error.errors())
+        cause = "was written by a newer release of mx2onnx" if is_newer else "is damaged"
+        raise _UnreadableError(f"{FILE} {cause}.") from None
     if found.format_version == 1 and found.verdict == "failed":
         found.failures = _failures_of_version_1(found, bundle)
     found.format_version = FORMAT_VERSION
@@ -95,7 +172,7 @@ def _stored(bundle: Bundle) -> Verdict | None:
 
 
 def _failures_of_version_1(found: Verdict, bundle: Bundle) -> list[Failure]:
-    """It has the first failure alone, in words, so the other pieces may have failed too."""
+    """Version 1 kept only the first failure, as text, so the other pieces may have failed too."""
     reason, reference, pieces = found.reason or "", found.reference, bundle.manifest.pieces
     first = reason.partition(": ")[0]
     check: Check = "replayed" if reference.startswith("the stored outputs") else "generated"

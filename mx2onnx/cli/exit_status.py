@@ -16,7 +16,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interruption:
-    """Ctrl-C and `kill` unwind the stack, so that no partial file stays. A second one is final."""
+    """Makes Ctrl-C and `kill` unwind the stack, so no partial file stays. A second ends at once."""
 
     def __init__(self) -> None:
         self.signal: int | None = None
@@ -67,7 +67,7 @@ def _status_after(error: BaseException) -> int | str | None:
             "Check the paths and any redirection, their permissions and the free space."
         )
     elif isinstance(error, MemoryError):
-        message = "out of memory. Try smaller inputs, a smaller --batch-size or a smaller --beam."
+        message = "out of memory. Try smaller inputs or batches, or free some memory."
     else:
         raise error
     with suppress(OSError):

@@ -8,15 +8,14 @@ from typing import Annotated, Any
 import typer
 
 import mx2onnx
+from mx2onnx.cli.options import RUNNING, pick
 from mx2onnx.cli.output import say, write_lines
 from mx2onnx.errors import InputError, argument, plural
 
-_TABLES = (".csv", ".tsv", ".txt", ".ods", ".xls", ".xlsx")  # A workbook is told what to do.
+# Workbooks are listed so that they get the error that says to save them as CSV.
+_TABLES = (".csv", ".tsv", ".txt", ".ods", ".xls", ".xlsx")
 # The other flags of `run` that apply.
-_SHARED = (
-    *("bundle", "data", "output", "seed", "encoding", "batch_size", "ignore_verdict"),
-    *("precision", "threads", "device", "tuning_dir"),
-)
+_SHARED = ("bundle", "data", "output", "seed", "encoding", "batch_size", *RUNNING)
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -63,17 +62,10 @@ def forecast(context: typer.Context, flags: SeriesFlags) -> None:
     output = Path(given["output"]) if given["output"] else None
     if output and output.suffix.lower() in (".npz", ".npy", ".xls", ".xlsx"):
         raise InputError(f"a forecast is written as CSV. Name it {output.with_suffix('.csv')}.")
-    forecaster = mx2onnx.Forecaster(
-        given["bundle"],
-        given["precision"],
-        given["threads"],
-        device=given["device"],
-        tuning_dir=given["tuning_dir"],
-        ignore_verdict=given["ignore_verdict"],
-    )
+    forecaster = mx2onnx.Forecaster(given["bundle"], **pick(given, RUNNING))
     from mx2onnx.runtime.forecasting.table import ITEM, TIME, csv_lines
 
-    keywords = vars(flags) | {name: given[name] for name in ("seed", "encoding", "batch_size")}
+    keywords = vars(flags) | pick(given, ("seed", "encoding", "batch_size"))
     if flags.quantiles is not None:
         keywords["quantiles"] = _levels(flags.quantiles)
     if flags.items is not None:
@@ -105,5 +97,5 @@ def _role(text: str) -> tuple[str, list[str]]:
 
 
 def _names(text: str) -> list[str]:
-    """One that holds a comma is in quotes."""
+    """Names with commas between them. A name that holds a comma is in quotes."""
     return [name.strip() for row in csv.reader(text.splitlines()) for name in row]

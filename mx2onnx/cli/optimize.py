@@ -1,20 +1,9 @@
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import mx2onnx
-from mx2onnx.cli.options import (
-    DATA,
-    Bgr,
-    BundleDir,
-    Filter,
-    ImageSize,
-    Mean,
-    Precision,
-    Resize,
-    Std,
-)
+from mx2onnx.cli.options import PIXELS, BundleDir, CalibrationData, shared_flags
 from mx2onnx.cli.output import say, show_table
 from mx2onnx.errors import listing
 
@@ -22,20 +11,8 @@ if TYPE_CHECKING:
     from mx2onnx.commands.optimize.report import VariantReport
 
 
-def optimize(
-    bundle: BundleDir,
-    precision: Precision = "float32",
-    data: Annotated[
-        Path | None,
-        typer.Option(metavar=DATA, help="To compare on and to calibrate with."),
-    ] = None,
-    mean: Mean = None,
-    std: Std = None,
-    bgr: Bgr = None,
-    size: ImageSize = None,
-    resize: Resize = None,
-    filter: Filter = None,
-) -> None:
+@shared_flags("precision", *PIXELS, "ignore_verdict")
+def optimize(bundle: BundleDir, data: CalibrationData = None, **flags: Any) -> None:
     """Add fused graphs to a bundle, and with --precision int8 quantized ones too.
 
     \b
@@ -43,17 +20,7 @@ def optimize(
       mx2onnx optimize bert_12_768_12-onnx --precision int8
       mx2onnx optimize resnet-onnx --precision int8 --data photos/ --mean 127.5 --std 127.5
     """
-    result = mx2onnx.optimize(
-        bundle,
-        precision=precision,
-        data=data,
-        mean=mean,
-        std=std,
-        bgr=bgr,
-        size=size,
-        resize=resize,
-        filter=filter,
-    )
+    result = mx2onnx.optimize(bundle, data=data, **flags)
     for report in result.variants:
         rewrites = (f"{name}: {count}" for name, count in report.rewrites.items())
         say(f"{report.piece}, {report.variant}{listing(rewrites)}")

@@ -1,34 +1,29 @@
 """Arguments that several commands share."""
 
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
+Command: TypeAlias = Callable[..., None]
+
 BundleDir = Annotated[Path, typer.Argument(metavar="DIR", help="A bundle that `convert` wrote.")]
-Device = Annotated[str, typer.Option(metavar="cpu|cuda", help="Where onnxruntime computes.")]
-IgnoreVerdict = Annotated[
-    bool, typer.Option("--ignore-verdict", help="Use a bundle whose verification FAILED.")
-]
-Precision = Annotated[str, typer.Option(metavar="float32|int8", help="The type of the weights.")]
-Threads = Annotated[
-    int | None, typer.Option(metavar="N", help="By default one a core, up to MX2ONNX_THREADS.")
+SourceText = Annotated[Path, typer.Option(metavar="FILE", help="One sentence a line.")]
+TextOutput = Annotated[
+    Path | None, typer.Option("--output", "-o", help="By default standard output.")
 ]
 Encoding = Annotated[
     str | None, typer.Option(help="Of the text; by default UTF-8, or UTF-16 if it is marked so.")
-]
-Pretokenized = Annotated[
-    bool, typer.Option("--pretokenized", help="The text is in the vocabulary's own tokens.")
 ]
 Beam = Annotated[int | None, typer.Option(help="The width of the beam; by default the model's.")]
 Alpha = Annotated[
     float | None, typer.Option(help="The exponent of the length penalty; by default the model's.")
 ]
-Bpe = Annotated[Path | None, typer.Option(help="subword-nmt's BPE codes; by default the bundle's.")]
-TargetLanguage = Annotated[str | None, typer.Option(help="For Moses; by default the bundle's.")]
-SourceLanguage = Annotated[str | None, typer.Option(help="For Moses; by default the bundle's.")]
-TuningDir = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Keeps tuning results outside the bundle.")
+MaxLength = Annotated[
+    int | None, typer.Option(help="The most tokens in a translation; by default the model's.")
 ]
 Trained = Annotated[
     list[str] | None,
@@ -36,6 +31,9 @@ Trained = Annotated[
 ]
 PieceName = Annotated[str | None, typer.Option(help="Which graph, if there are several.")]
 DATA = "X.npz|X.npy|IMAGE|FOLDER"  # The metavar of an option that `runtime.data` reads.
+CalibrationData = Annotated[
+    Path | None, typer.Option(metavar=DATA, help="To compare on and to calibrate with.")
+]
 Mean = Annotated[
     str | None, typer.Option(metavar="R,G,B", help="To subtract from an image's pixels.")
 ]
@@ -78,3 +76,65 @@ Plugins = Annotated[
         help="Python code to run first, which registers your own operators.",
     ),
 ]
+
+
+@dataclass
+class _SharedFlags:
+    """Each field is a flag, and the library's keyword of the same name."""
+
+    src_lang: Annotated[str | None, typer.Option(help="For Moses; by default the bundle's.")] = None
+    tgt_lang: Annotated[str | None, typer.Option(help="For Moses; by default the bundle's.")] = None
+    pretokenized: Annotated[
+        bool, typer.Option("--pretokenized", help="The text is in the vocabulary's own tokens.")
+    ] = False
+    bpe: Annotated[
+        Path | None, typer.Option(help="subword-nmt's BPE codes; by default the bundle's.")
+    ] = None
+    encoding: Encoding = None
+    beam: Beam = None
+    alpha: Alpha = None
+    max_length: MaxLength = None
+    piece: PieceName = None
+    precision: Annotated[
+        str, typer.Option(metavar="float32|int8", help="The type of the weights.")
+    ] = "float32"
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", help="By default one a core, up to MX2ONNX_THREADS.")
+    ] = None
+    device: Annotated[str, typer.Option(metavar="cpu|cuda", help="Where onnxruntime computes.")] = (
+        "cpu"
+    )
+    tuning_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keeps tuning results outside the bundle.")
+    ] = None
+    ignore_verdict: Annotated[
+        bool, typer.Option("--ignore-verdict", help="Use a bundle whose verification FAILED.")
+    ] = False
+    mean: Mean = None
+    std: Std = None
+    bgr: Bgr = None
+    size: ImageSize = None
+    resize: Resize = None
+    filter: Filter = None
+
+
+TOKENIZING = ("src_lang", "tgt_lang", "pretokenized")
+PIXELS = ("mean", "std", "bgr", "size", "resize", "filter")
+RUNNING = ("precision", "threads", "device", "tuning_dir", "ignore_verdict")
+
+
+def shared_flags(*names: str) -> Callable[[Command], Command]:
+    """Give a command these fields of `_SharedFlags`, which it receives in its `**flags`."""
+    shared = inspect.signature(_SharedFlags).parameters
+
+    def add_to(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        # typer reads a command's flags from its signature.
+        vars(command)["__signature__"] = inspect.Signature(own + [shared[name] for name in names])
+        return command
+
+    return add_to
+
+
+def pick(flags: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: flags[name] for name in names}

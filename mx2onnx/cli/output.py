@@ -66,7 +66,7 @@ def _is_standard_input(path: Path) -> bool:
 
 
 def write_lines(path: Path | None, lines: Iterable[str]) -> None:
-    """In UTF-8. Standard output gets each as it comes, and a file appears when it is complete."""
+    """Write UTF-8: to standard output line by line, or to a file that appears once complete."""
     from mx2onnx.files.staging import staged
 
     with ExitStack() as stack:

@@ -12,20 +12,13 @@ import mx2onnx
 from mx2onnx.cli import forecast
 from mx2onnx.cli.options import (
     DATA,
-    Bgr,
+    PIXELS,
+    RUNNING,
     BundleDir,
-    Device,
     Encoding,
-    Filter,
-    IgnoreVerdict,
-    ImageSize,
-    Mean,
     PieceName,
-    Precision,
-    Resize,
-    Std,
-    Threads,
-    TuningDir,
+    pick,
+    shared_flags,
 )
 from mx2onnx.cli.output import complain, require_harmless, say
 from mx2onnx.errors import InputError, first_few, plural
@@ -38,6 +31,7 @@ if TYPE_CHECKING:
 _ROWS_AT_A_TIME = 64
 
 
+@shared_flags(*RUNNING, *PIXELS)
 def run(
     context: typer.Context,
     bundle: BundleDir,
@@ -59,24 +53,14 @@ def run(
         Path | None, typer.Option("--output", "-o", metavar="Y.npz", help="The outputs.")
     ] = None,
     piece: PieceName = None,
-    precision: Precision = "float32",
     repeat: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Run N more times, and show the latency.")
     ] = None,
-    threads: Threads = None,
-    device: Device = "cpu",
-    tuning_dir: TuningDir = None,
     encoding: Encoding = None,
     batch_size: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="Rows at a time; else one image, or all arrays."),
     ] = None,
-    mean: Mean = None,
-    std: Std = None,
-    bgr: Bgr = None,
-    size: ImageSize = None,
-    resize: Resize = None,
-    filter: Filter = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Repeats a run's random draws.")
     ] = None,
@@ -87,7 +71,7 @@ def run(
     freq: forecast.Freq = None,
     date_format: forecast.DateFormat = None,
     decimal: forecast.DecimalMark = None,
-    ignore_verdict: IgnoreVerdict = False,
+    **flags: Any,
 ) -> None:
     """Run one graph of a bundle on arrays or images, BERT on text, or a forecaster on series.
 
@@ -101,23 +85,14 @@ def run(
       mx2onnx run predictor-onnx --data series.csv -o forecast.csv
       mx2onnx run bert_12_768_12-onnx --data batch.npz --precision int8 --repeat 20
     """
-    from mx2onnx.bundle import Bundle
     from mx2onnx.runtime.data import require_no_pixels
     from mx2onnx.runtime.pixels import Pixels
+    from mx2onnx.runtime.run_text import run_text
     from mx2onnx.text.lines import read_lines
 
     @cache
     def open_piece(name: str | None) -> "Session":
-        return mx2onnx.Session(
-            bundle,
-            name,
-            precision,
-            threads,
-            device=device,
-            tuning_dir=tuning_dir,
-            seed=seed,
-            ignore_verdict=ignore_verdict,
-        )
+        return mx2onnx.Session(bundle, name, seed=seed, **pick(flags, RUNNING))
 
     require_harmless(output, bundle, data, text, labels)
     series = forecast.SeriesFlags(quantiles, samples, columns, items, freq, date_format, decimal)
@@ -126,30 +101,25 @@ def run(
         return
     again: Callable[[], object]
     if text and not data:
-        from mx2onnx.runtime.run_text import run_text
-
         if piece not in (None, "model"):
             raise InputError(f"--text runs the piece model, not {piece}. Give that one --data.")
         if batch_size or top or labels:
             raise InputError("--batch-size, --top and --labels are for --data.")
-        require_no_pixels(Pixels(mean, std, bgr, size, resize, filter))
-        opened = Bundle.open(bundle)
-        answers = run_text(opened, read_lines(text, encoding), open_piece)
+        require_no_pixels(Pixels(**pick(flags, PIXELS)))
+        answers = run_text(mx2onnx.Bundle.open(bundle), read_lines(text, encoding), open_piece)
         for line in map(json.dumps, answers.required_records()) if as_json else answers.lines:
             say(line)
         session, again = open_piece("model"), answers.again
-        _keep(answers.arrays, output, quietly=as_json)
+        _save_and_describe(answers.arrays, output, quietly=as_json)
     elif data and not text:
-        in_words = bool(top or as_json or labels)
-        if not in_words and output is None and repeat is None:
+        shows_predictions = bool(top or as_json or labels)
+        if not shows_predictions and output is None and repeat is None:
             raise InputError("say where the outputs go, with -o Y.npz, or ask for --top K.")
         session = open_piece(piece)
-        rows = session.read(
-            data, mean=mean, std=std, bgr=bgr, size=size, resize=resize, filter=filter
-        )
+        rows = session.read(data, **pick(flags, PIXELS))
         if rows.files and data.is_dir():
             require_harmless(output, None, *(data / name for name in rows.files))
-        if in_words:
+        if shows_predictions:
             at_a_time = batch_size or (1 if rows.files else _ROWS_AT_A_TIME)
             records = session.predict(rows, top, labels=labels, batch_size=at_a_time, output=output)
             _show_predictions(records, as_json)
@@ -183,19 +153,17 @@ def _show_predictions(records: Iterable[dict[str, Any]], as_json: bool) -> None:
 def _run_rows(
     session: "Session", data: "Data", batch_size: int | None, output: Path | None
 ) -> dict[str, "Array"]:
-    """Returns the first batch."""
+    """Save or describe the outputs, and return the first batch of inputs for timing."""
     from mx2onnx.runtime.batching import files_name, run_batches
 
     at_once = data.files is None and batch_size is None
     first = data.whole() if at_once else next(data.batches(batch_size or 1)).inputs
-    if at_once or output is None:
-        names = (spec.name for spec in session.outputs)
-        arrays = (
-            session.run(first)
-            if at_once
-            else next(run_batches(session.run, data, batch_size or 1)).outputs
-        )
-        _keep(dict(zip(names, arrays, strict=True)), output)
+    names = [spec.name for spec in session.outputs]
+    if at_once:
+        _save_and_describe(dict(zip(names, session.run(first), strict=True)), output)
+    elif output is None:
+        result = next(run_batches(session.run, data, batch_size or 1))
+        _save_and_describe(dict(zip(names, result.outputs, strict=True)), None)
     else:
         for spec in session.run_to_file(data, output, batch_size or 1):
             say(spec)
@@ -206,7 +174,9 @@ def _run_rows(
     return first
 
 
-def _keep(results: "Mapping[str, Array]", output: Path | None, quietly: bool = False) -> None:
+def _save_and_describe(
+    results: "Mapping[str, Array]", output: Path | None, quietly: bool = False
+) -> None:
     from mx2onnx.parity.compare import describe
     from mx2onnx.runtime.feeds import write_arrays
 

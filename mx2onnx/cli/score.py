@@ -3,51 +3,38 @@ import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import mx2onnx
 from mx2onnx import progress
 from mx2onnx.cli.options import (
+    RUNNING,
+    TOKENIZING,
     Alpha,
-    Bpe,
     BundleDir,
-    Device,
     Encoding,
-    IgnoreVerdict,
-    Precision,
-    Pretokenized,
-    SourceLanguage,
-    TargetLanguage,
-    Threads,
-    TuningDir,
+    SourceText,
+    TextOutput,
+    shared_flags,
 )
 from mx2onnx.cli.output import require_harmless, write_lines
 
 
+@shared_flags(*TOKENIZING, "bpe", *RUNNING)
 def score(
     bundle: BundleDir,
-    source: Annotated[Path, typer.Option(metavar="FILE", help="One sentence a line.")],
+    source: SourceText,
     target: Annotated[Path, typer.Option(metavar="FILE", help="Their translations.")],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="By default standard output.")
-    ] = None,
+    output: TextOutput = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Write one JSON object a line, token by token.")
     ] = False,
     alpha: Alpha = None,
     batch_size: Annotated[int | None, typer.Option(help="Sentences scored together.")] = None,
-    src_lang: SourceLanguage = None,
-    tgt_lang: TargetLanguage = None,
-    pretokenized: Pretokenized = False,
-    bpe: Bpe = None,
     encoding: Encoding = None,
-    precision: Precision = "float32",
-    threads: Threads = None,
-    device: Device = "cpu",
-    tuning_dir: TuningDir = None,
-    ignore_verdict: IgnoreVerdict = False,
+    **flags: Any,
 ) -> None:
     """Write the log probability of each given translation.
 
@@ -58,20 +45,9 @@ def score(
     """
     from mx2onnx.text.lines import count_lines, read_lines
 
-    require_harmless(output, bundle, source, target, bpe)
+    require_harmless(output, bundle, source, target, flags["bpe"])
     total = count_lines([source, target], encoding)
-    translator = mx2onnx.Translator(
-        bundle,
-        precision,
-        threads,
-        src_lang=src_lang,
-        tgt_lang=tgt_lang,
-        pretokenized=pretokenized,
-        device=device,
-        tuning_dir=tuning_dir,
-        bpe=bpe,
-        ignore_verdict=ignore_verdict,
-    )
+    translator = mx2onnx.Translator(bundle, **flags)
     texts = read_lines(source, encoding), read_lines(target, encoding)
     scores: Iterable[mx2onnx.Score]
     scores = translator.stream_scores(*texts, alpha=alpha, batch_size=batch_size)

@@ -1,27 +1,18 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import mx2onnx
-from mx2onnx.cli.options import (
-    Bpe,
-    BundleDir,
-    Device,
-    Encoding,
-    Precision,
-    Pretokenized,
-    SourceLanguage,
-    TargetLanguage,
-    Threads,
-)
+from mx2onnx.cli.options import TOKENIZING, BundleDir, SourceText, shared_flags
 from mx2onnx.cli.output import say
 from mx2onnx.errors import plural
 
 
+@shared_flags(*TOKENIZING, "bpe", "encoding", "precision", "threads", "device", "ignore_verdict")
 def shortlist(
     bundle: BundleDir,
-    source: Annotated[Path, typer.Option(metavar="FILE", help="One sentence a line.")],
+    source: SourceText,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The shortlist.")],
     target: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Translations; by default the model's own.")
@@ -32,15 +23,8 @@ def shortlist(
     always: Annotated[
         int, typer.Option(metavar="N", help="The most frequent tokens, which any line may use.")
     ] = 500,
-    src_lang: SourceLanguage = None,
-    tgt_lang: TargetLanguage = None,
-    pretokenized: Pretokenized = False,
-    bpe: Bpe = None,
-    encoding: Encoding = None,
-    precision: Precision = "float32",
-    threads: Threads = None,
-    device: Device = "cpu",
     force: Annotated[bool, typer.Option("--force", help="Replace an existing shortlist.")] = False,
+    **flags: Any,
 ) -> None:
     """Learn which target tokens a source token can lead to.
 
@@ -56,15 +40,8 @@ def shortlist(
         target=target,
         per_token=per_token,
         always=always,
-        src_lang=src_lang,
-        tgt_lang=tgt_lang,
-        pretokenized=pretokenized,
-        bpe=bpe,
-        encoding=encoding,
-        precision=precision,
-        threads=threads,
-        device=device,
         force=force,
+        **flags,
     )
     say(f"Wrote {learnt.path}, from {plural(learnt.lines, 'line')}.")
     say(f"The text has {learnt.seen:,} of the {learnt.source_tokens:,} source tokens.")

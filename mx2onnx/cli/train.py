@@ -4,14 +4,7 @@ from typing import Annotated, Any
 import typer
 
 import mx2onnx
-from mx2onnx.cli.options import (
-    BundleDir,
-    Encoding,
-    SourceLanguage,
-    TargetLanguage,
-    Threads,
-    Trained,
-)
+from mx2onnx.cli.options import BundleDir, Trained, pick, shared_flags
 from mx2onnx.cli.output import say
 from mx2onnx.errors import InputError
 
@@ -20,6 +13,7 @@ def _option(text: str, metavar: str | None = None, *flags: str) -> Any:
     return typer.Option(*flags, help=text, metavar=metavar)
 
 
+@shared_flags("encoding", "src_lang", "tgt_lang", "threads", "ignore_verdict")
 def train(
     bundle: BundleDir,
     output: Annotated[Path | None, _option("The new bundle.", "OUT", "--output", "-o")] = None,
@@ -29,9 +23,6 @@ def train(
     valid_source: Annotated[Path | None, _option("To evaluate on.", "FILE")] = None,
     valid_target: Annotated[Path | None, _option("To evaluate on.", "FILE")] = None,
     valid_text: Annotated[Path | None, _option("To evaluate on.", "FILE")] = None,
-    encoding: Encoding = None,
-    src_lang: SourceLanguage = None,
-    tgt_lang: TargetLanguage = None,
     pretokenized: Annotated[
         bool | None, _option("Read the vocabulary's own tokens.", None, "--pretokenized")
     ] = None,
@@ -56,13 +47,13 @@ def train(
     seed: Annotated[int, _option("For dropout, masked words and the order of batches.")] = 0,
     checkpoint_every: Annotated[int, _option("Steps between checkpoints and evaluations.")] = 100,
     log_every: Annotated[int, _option("Steps between lines of progress.")] = 10,
-    threads: Threads = None,
     resume: Annotated[bool, _option("Go on from OUT's checkpoint.", None, "--resume")] = False,
     force: Annotated[bool, _option("Replace a bundle or a run in OUT.", None, "--force")] = False,
     perf: Annotated[
         int | None,
         typer.Option(help="Only time this many steps on generated data.", metavar="N", min=1),
     ] = None,
+    **flags: Any,
 ) -> None:
     """Fine-tune a translator, BERT or a transformer language model.
 
@@ -72,15 +63,15 @@ def train(
       mx2onnx train bert-onnx -o tuned-onnx --text papers.txt --steps 500
       mx2onnx train my-model-onnx --perf 10
     """
-    given = dict(locals())
+    given = locals() | flags  # Most of them are the fields of `Recipe`.
     import dataclasses
 
     from mx2onnx.training.recipe import Recipe
-    from mx2onnx.training.run import measure
+    from mx2onnx.training.run import time_batches
 
     recipe = Recipe(**{field.name: given[field.name] for field in dataclasses.fields(Recipe)})
     if perf is not None:
-        seconds, samples = measure(bundle, recipe, perf)
+        seconds, samples = time_batches(bundle, recipe, perf, flags["ignore_verdict"])
         say(f"{seconds * 1000:,.1f} ms/batch of {samples}: {samples / seconds:,.1f} samples/s")
         return
     if output is None:
@@ -89,15 +80,15 @@ def train(
     def show(record: dict[str, float]) -> None:
         say(f"step {record['step']:>{len(str(steps))}}/{steps} | {_progress(record)}")
 
-    mx2onnx.train(bundle, output, resume=resume, force=force, on_record=show, **vars(recipe))
+    keywords = vars(recipe) | pick(given, ("resume", "force", "ignore_verdict"))
+    mx2onnx.train(bundle, output, on_record=show, **keywords)
     say(f"Wrote {output}.")
 
 
 def _progress(record: dict[str, float]) -> str:
     if "valid_loss" in record:
-        return "validation loss {valid_loss:.3f} | perplexity {valid_perplexity:.6g}".format(
-            **record
-        )
+        loss, perplexity = record["valid_loss"], record["valid_perplexity"]
+        return f"validation loss {loss:.3f} | perplexity {perplexity:.6g}"
     return (
         "epoch {epoch:.2f} | lr {lr:.2e} | {ms_per_batch:.0f} ms/batch | "
         "loss {loss:.3f} | perplexity {perplexity:.6g}"

@@ -2,56 +2,41 @@ import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import mx2onnx
 from mx2onnx import progress
 from mx2onnx.cli.options import (
+    RUNNING,
+    TOKENIZING,
     Alpha,
     Beam,
-    Bpe,
     BundleDir,
-    Device,
     Encoding,
-    IgnoreVerdict,
-    Precision,
-    Pretokenized,
-    SourceLanguage,
-    TargetLanguage,
-    Threads,
-    TuningDir,
+    MaxLength,
+    TextOutput,
+    shared_flags,
 )
 from mx2onnx.cli.output import require_harmless, write_lines
 
 
+@shared_flags(*TOKENIZING, "bpe", *RUNNING)
 def translate(
     bundle: BundleDir,
     source: Annotated[
         Path | None, typer.Option("--input", "-i", help="By default standard input.")
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="By default standard output.")
-    ] = None,
+    output: TextOutput = None,
     beam: Beam = None,
     alpha: Alpha = None,
-    max_length: Annotated[
-        int | None, typer.Option(help="The most tokens in a translation; by default the model's.")
-    ] = None,
+    max_length: MaxLength = None,
     batch_size: Annotated[int | None, typer.Option(help="Sentences decoded together.")] = None,
-    src_lang: SourceLanguage = None,
-    tgt_lang: TargetLanguage = None,
-    pretokenized: Pretokenized = False,
     split: Annotated[
         bool, typer.Option(help="Translate a line of raw text sentence by sentence.")
     ] = True,
     encoding: Encoding = None,
-    precision: Precision = "float32",
-    threads: Threads = None,
-    device: Device = "cpu",
-    tuning_dir: TuningDir = None,
-    bpe: Bpe = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Write one JSON object a line, with the score.")
     ] = False,
@@ -73,7 +58,7 @@ def translate(
             metavar="FILE", help="A vocabulary map or lexicon: faster, but scores change."
         ),
     ] = None,
-    ignore_verdict: IgnoreVerdict = False,
+    **flags: Any,
 ) -> None:
     """Translate text, with one output line for each input line.
 
@@ -94,23 +79,12 @@ def translate(
         no_unk=no_unk,
     )
     is_file = source is not None and source.is_file()
-    require_harmless(output, bundle, source, bpe, prefixes, shortlist)
+    require_harmless(output, bundle, source, flags["bpe"], prefixes, shortlist)
     total = count_lines([source, prefixes], encoding)
-    translator = mx2onnx.Translator(
-        bundle,
-        precision,
-        threads,
-        src_lang=src_lang,
-        tgt_lang=tgt_lang,
-        pretokenized=pretokenized,
-        device=device,
-        tuning_dir=tuning_dir,
-        bpe=bpe,
-        shortlist=shortlist,
-        ignore_verdict=ignore_verdict,
-    )
+    translator = mx2onnx.Translator(bundle, shortlist=shortlist, **flags)
     lines = read_lines(source, encoding)
-    live = not is_file and not (source is None and sys.stdin.seekable() and not sys.stdin.isatty())
+    is_redirected_file = source is None and sys.stdin.seekable() and not sys.stdin.isatty()
+    live = not (is_file or is_redirected_file)
     results: Iterable[mx2onnx.Translation]
     starts = read_lines(prefixes, encoding) if prefixes else None
     results = translator.stream(

@@ -1,49 +1,21 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import mx2onnx
-from mx2onnx.cli.options import (
-    Bgr,
-    BundleDir,
-    Device,
-    Encoding,
-    Filter,
-    ImageSize,
-    Mean,
-    PieceName,
-    Precision,
-    Pretokenized,
-    Resize,
-    SourceLanguage,
-    Std,
-    Threads,
-    TuningDir,
-)
+from mx2onnx.cli.options import PIXELS, RUNNING, BundleDir, shared_flags
 from mx2onnx.cli.output import say, show_table
 
 
+@shared_flags("piece", *RUNNING, "src_lang", "pretokenized", "encoding", *PIXELS)
 def tune(
     bundle: BundleDir,
     data: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Your sentences, arrays or images; else made up."),
     ] = None,
-    piece: PieceName = None,
-    precision: Precision = "float32",
-    threads: Threads = None,
-    device: Device = "cpu",
-    tuning_dir: TuningDir = None,
-    src_lang: SourceLanguage = None,
-    pretokenized: Pretokenized = False,
-    encoding: Encoding = None,
-    mean: Mean = None,
-    std: Std = None,
-    bgr: Bgr = None,
-    size: ImageSize = None,
-    resize: Resize = None,
-    filter: Filter = None,
+    **flags: Any,
 ) -> None:
     """Measure ways to run a bundle here, and save the fastest for later runs.
 
@@ -52,24 +24,7 @@ def tune(
       mx2onnx tune my-model-onnx --data news.en --precision int8
       mx2onnx tune bert_12_768_12-onnx --data batch.npz
     """
-    tuning = mx2onnx.tune(
-        bundle,
-        data,
-        piece=piece,
-        precision=precision,
-        threads=threads,
-        device=device,
-        tuning_dir=tuning_dir,
-        src_lang=src_lang,
-        pretokenized=pretokenized,
-        encoding=encoding,
-        mean=mean,
-        std=std,
-        bgr=bgr,
-        size=size,
-        resize=resize,
-        filter=filter,
-    )
+    tuning = mx2onnx.tune(bundle, data, **flags)
     rows = (
         (
             trial.plan.variant,

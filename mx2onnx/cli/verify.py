@@ -1,29 +1,11 @@
-import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import mx2onnx
-from mx2onnx.cli.options import (
-    DATA,
-    Alpha,
-    Beam,
-    Bgr,
-    BundleDir,
-    Device,
-    Encoding,
-    Filter,
-    ImageSize,
-    Mean,
-    Plugins,
-    Pretokenized,
-    Resize,
-    SourceLanguage,
-    Std,
-    TargetLanguage,
-)
+from mx2onnx.cli.options import DATA, PIXELS, TOKENIZING, BundleDir, Plugins, shared_flags
 from mx2onnx.cli.output import require_harmless, say, show_table, write_json
 from mx2onnx.errors import NoReferenceError, first_few, listing
 
@@ -31,6 +13,7 @@ if TYPE_CHECKING:
     from mx2onnx.parity.report import Report
 
 
+@shared_flags("device", "beam", "alpha", *TOKENIZING, "encoding", *PIXELS)
 def verify(
     bundle: BundleDir,
     json: Annotated[Path | None, typer.Option(help="Also write the report here.")] = None,
@@ -59,7 +42,6 @@ def verify(
     ] = None,
     source: Annotated[Path | None, typer.Option(help="The original model, if it moved.")] = None,
     plugins: Plugins = None,
-    device: Device = "cpu",
     replay: Annotated[
         bool, typer.Option("--replay", help="Use the stored samples even if MXNet is here.")
     ] = False,
@@ -67,18 +49,7 @@ def verify(
         tuple[Path, Path] | None,
         typer.Option(metavar="SOURCE TARGET", help="A text, and your old system's translation."),
     ] = None,
-    beam: Beam = None,
-    alpha: Alpha = None,
-    src_lang: SourceLanguage = None,
-    tgt_lang: TargetLanguage = None,
-    pretokenized: Pretokenized = False,
-    encoding: Encoding = None,
-    mean: Mean = None,
-    std: Std = None,
-    bgr: Bgr = None,
-    size: ImageSize = None,
-    resize: Resize = None,
-    filter: Filter = None,
+    **flags: Any,
 ) -> None:
     """Compare each piece of a bundle with MXNet.
 
@@ -91,34 +62,20 @@ def verify(
     """
     for output in (json, html):
         require_harmless(output, bundle, inputs, outputs, source, *expect or ())
-    compare = functools.partial(
-        mx2onnx.verify,
-        bundle,
-        source=source,
-        inputs=inputs,
-        outputs=outputs,
-        piece=piece,
-        rtol=rtol,
-        fix_sizes=fix_sizes,
-        device=device,
-        replay=replay,
-        layers=layers or html is not None,
-        expect=expect,
-        beam=beam,
-        alpha=alpha,
-        src_lang=src_lang,
-        tgt_lang=tgt_lang,
-        pretokenized=pretokenized,
-        encoding=encoding,
-        mean=mean,
-        std=std,
-        bgr=bgr,
-        size=size,
-        resize=resize,
-        filter=filter,
-    )
     try:
-        report = compare()
+        report = mx2onnx.verify(
+            bundle,
+            source=source,
+            inputs=inputs,
+            outputs=outputs,
+            piece=piece,
+            rtol=rtol,
+            fix_sizes=fix_sizes,
+            replay=replay,
+            layers=layers or html is not None,
+            expect=expect,
+            **flags,
+        )
     except NoReferenceError as error:
         if json is not None:
             write_json(json, error.report.to_json())
@@ -128,13 +85,13 @@ def verify(
     if html is not None:
         from mx2onnx.commands.pages import write_page
 
-        write_page(html, report, _verdict(report, layers)[1])
+        write_page(html, report, _status_and_verdict(report, layers)[1])
     if status := show_report(report, needs_layers=layers):
         raise typer.Exit(status)
 
 
 def show_report(report: "Report", needs_layers: bool = False) -> int:
-    """Returns the exit status that `verify` has for it."""
+    """Print a report, and return the exit status that `verify` has for it."""
     say(f"Compared with {report.reference}")
     header = ("piece", "cases", "nodes tested", "worst error", "tolerance", "result")
     rows = [(p.name, len(p.cases), p.nodes_tested, *p.figures, p.verdict) for p in report.pieces]
@@ -155,7 +112,7 @@ def show_report(report: "Report", needs_layers: bool = False) -> int:
     show_settings(report.assumptions)
     if report.passed and not report.replayed and (command := report.evidence.get("check_again")):
         say(f"To check it again without MXNet: {command}")
-    status, verdict = _verdict(report, needs_layers)
+    status, verdict = _status_and_verdict(report, needs_layers)
     say(verdict)
     return status
 
@@ -165,7 +122,7 @@ def show_settings(lines: Sequence[str]) -> None:
         say(f"Settings, and where they come from:{listing(lines).rstrip()}")
 
 
-def _verdict(report: "Report", needs_layers: bool) -> tuple[int, str]:
+def _status_and_verdict(report: "Report", needs_layers: bool) -> tuple[int, str]:
     if report.verdict == "failed":
         return 1, "FAILED: the bundle does not compute what the original does."
     if not report.passed:

@@ -11,6 +11,7 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.staging import require_room, staged
@@ -24,7 +25,7 @@ from mx2onnx.translation.shortlist import is_vocabulary_map
 from mx2onnx.translation.translator import Translator
 
 _LINES_AT_ONCE = 2048
-_LONGEST_TARGET = 1024  # A longer line says little of any token, and its pairs are many.
+_LONGEST_TARGET = 1024  # A longer line adds many pairs of tokens, and little information.
 
 Pair = tuple[list[Source], list[int]]  # A line's parts, and the ids of its translation.
 
@@ -34,8 +35,8 @@ class LearntShortlist:
     """What `shortlist` wrote."""
 
     path: Path
-    lines: int  # Those that it learnt from.
-    seen: int  # How many of the source tokens they had.
+    lines: int  # How many lines it learnt from.
+    seen: int  # How many distinct source tokens those lines had.
     source_tokens: int
 
 
@@ -56,6 +57,7 @@ def shortlist(
     threads: int | None = None,
     device: str = "cpu",
     force: bool = False,
+    ignore_verdict: bool = False,
 ) -> LearntShortlist:
     """Write a vocabulary map, from a text and its `target` or else the model's own translations.
 
@@ -65,7 +67,7 @@ def shortlist(
     for name, value in (("per_token", per_token), ("always", always)):
         if value < 0:
             raise InputError(f"{argument(name)} must be at least 0, not {value}.")
-    model = TranslationModel.of(Bundle.open(bundle))
+    model = TranslationModel.of(open_unless_failed(bundle, ignore_verdict))
     text, written = user_path(source), user_path(output)
     translations, codes = (None if p is None else user_path(p) for p in (target, bpe))
     require_harmless(written, model.bundle, filter(None, (text, translations, codes)))
@@ -74,7 +76,7 @@ def shortlist(
     reader, writer = model.codecs(src_lang, tgt_lang, pretokenized, codes)
     unknown = UnknownTokens("the sources"), UnknownTokens("the targets")
 
-    def given() -> Iterator[Pair]:
+    def read_pairs() -> Iterator[Pair]:
         sources = read_lines(text, encoding)
         lines = (
             in_pairs(sources=sources, targets=read_lines(translations, encoding))
@@ -85,13 +87,13 @@ def shortlist(
             parts = model.sources(reader, line_tokens(reader, number, line, unknown[0]))
             yield parts, writer.ids(line_tokens(writer, number, translation, unknown[1]))
 
-    pairs = given()
+    pairs = read_pairs()
     if not translations:
         translator = Translator(
             model.bundle, precision, threads, pretokenized=True, device=device, ignore_verdict=True
         )
         pairs = _translated(translator, pairs)
-    counts = _Counts(model)
+    counts = _Cooccurrences(model)
     for chunk in _chunks(track(pairs, "line", total, "Learning")):
         counts.add(chunk)
     if not counts.lines:
@@ -112,7 +114,7 @@ def _chunks(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
 
 
 def _translated(translator: Translator, pairs: Iterable[Pair]) -> Iterator[Pair]:
-    """Greedily, which takes a third of a beam's time and gives as good a shortlist."""
+    """Decodes greedily, which takes a third of a beam's time and gives as good a shortlist."""
     for chunk in _chunks(pairs):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* reached the length limit")
@@ -121,7 +123,7 @@ def _translated(translator: Translator, pairs: Iterable[Pair]) -> Iterator[Pair]
             yield parts, [id_ for each in itertools.islice(found, len(parts)) for id_ in each.ids]
 
 
-class _Counts:
+class _Cooccurrences:
     """In how many lines each target token occurs, and each pair of a source and a target token."""
 
     def __init__(self, model: TranslationModel) -> None:
@@ -156,23 +158,22 @@ class _Counts:
 
 
 def _map_lines(
-    counts: _Counts, source: Vocab, target: Vocab, per_token: int, always: int
+    counts: _Cooccurrences, source: Vocab, target: Vocab, per_token: int, always: int
 ) -> Iterator[str]:
     def line(key: str, ids: Iterable[int]) -> str:
         tokens = (target.tokens[index] for index in ids)
         return f"{key}\t{' '.join(filter(_is_writable, tokens))}\n"
 
-    common = (-counts.targets).argsort(kind="stable")[
-        : min(always, np.count_nonzero(counts.targets))
-    ]
+    by_frequency = (-counts.targets).argsort(kind="stable")
+    common = by_frequency[: min(always, np.count_nonzero(counts.targets))]
     yield line("", common)
     sources, targets, together = counts.pairs()
-    # Of two that are as often beside a token, the one that is rarer elsewhere comes first.
+    # Ties go to the target token that is rarer overall.
     order = np.lexsort((counts.targets[targets], -together, sources))
     order = order[~np.isin(targets[order], common)]
     ranked = np.split(targets[order], sources[order].searchsorted(range(1, len(source))))
     for token, index in source.ids.items():
-        # Names and numbers are copied, also those that the text never had.
+        # A token may always translate to itself, as names and numbers do.
         itself = [target.ids[token]] if token in target.ids else []
         ids = dict.fromkeys([*ranked[index][:per_token].tolist(), *itself])
         if ids and _is_writable(token):

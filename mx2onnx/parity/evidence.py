@@ -4,9 +4,9 @@ import importlib.metadata
 import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
 
 from mx2onnx.bundle import Bundle
+from mx2onnx.errors import Give
 from mx2onnx.files.reading import file_hash
 from mx2onnx.parity.report import Report
 from mx2onnx.parity.stored_samples import FILE
@@ -19,7 +19,7 @@ _PACKAGES = (
 
 
 def add_evidence(report: Report, bundle: Bundle, recorded: Mapping[str, object]) -> None:
-    """`recorded` has the flags of a comparison with the old system's outputs, if it was one."""
+    """`recorded` has the arguments that repeat a comparison with the old system's outputs."""
     manifest = bundle.manifest
     names = dict.fromkeys([*(path.name for path in bundle.own_files()), *report.files])
     hashes = {name: file_hash(bundle.folder / name) for name in names}
@@ -36,7 +36,7 @@ def add_evidence(report: Report, bundle: Bundle, recorded: Mapping[str, object])
         "sources": {source.path: source.sha256 for source in manifest.sources.values()},
         "outputs": hashes,
         "versions": {"mx2onnx": __version__} | installed_versions(),
-        "check_again": _command(bundle, recorded) if has_outputs else None,
+        "check_again": _command_without_mxnet(bundle, recorded) if has_outputs else None,
     }
 
 
@@ -48,9 +48,9 @@ def installed_versions(packages: Iterable[str] = _PACKAGES) -> dict[str, str]:
     return versions
 
 
-def _command(bundle: Bundle, recorded: Mapping[str, Any]) -> str | None:
-    """One that needs no MXNet."""
-    flags = [word for name, value in recorded.items() for word in (f"--{name}", str(value))]
+def _command_without_mxnet(bundle: Bundle, recorded: Mapping[str, object]) -> str | None:
+    """A command that verifies the bundle again without MXNet, if there is one."""
+    flags = [word for pair in recorded.items() for word in Give(*pair, "verify").flags()]
     if not flags and not (bundle.folder / FILE).exists():
         return None
     return shlex.join(["mx2onnx", "verify", str(bundle.folder), *(flags or ["--replay"])])

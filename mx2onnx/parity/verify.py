@@ -5,9 +5,12 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from mx2onnx.bundle import Bundle, PathArg
-from mx2onnx.bundle.verdict import Check, last_verdict
+from mx2onnx.bundle.verdict import Check, has_verdict_file
 from mx2onnx.errors import InputError, NoReferenceError, argument
 from mx2onnx.files.paths import user_path
 from mx2onnx.parity import fixed_sizes
@@ -16,7 +19,7 @@ from mx2onnx.parity.derived_files import check_files
 from mx2onnx.parity.evidence import add_evidence
 from mx2onnx.parity.expected_translations import compare_translations
 from mx2onnx.parity.report import Report
-from mx2onnx.parity.stored_samples import FILE
+from mx2onnx.parity.stored_samples import FILE as SAMPLES
 from mx2onnx.parity.update_verdict import update_verdict
 from mx2onnx.runtime.data import by_name_if_possible, piece_data, require_no_pixels
 from mx2onnx.runtime.feeds import read_arrays
@@ -66,23 +69,25 @@ def verify(
     """
     opened, recorded = Bundle.open(bundle), _arrays(outputs)
     pixels = Pixels(mean, std, bgr, size, resize, filter)
-    given, piece, read = _inputs(opened, piece, inputs, pixels, at_once=recorded is not None)
-    is_particular = replay or source is not None or given is not None
+    given, piece, input_notes = _read_inputs(
+        opened, piece, inputs, pixels, at_once=recorded is not None
+    )
+    is_custom = replay or source is not None or given is not None
     if replay and (source is not None or given is not None):
         raise InputError(
             f"{argument('replay', True)} uses the stored samples alone: give no source or inputs."
         )
     if recorded is not None and (given is None or source is not None):
         raise InputError(
-            f"{argument('outputs')} needs the {argument('inputs')} that they came from, and no "
-            f"{argument('source')}."
+            f"{argument('outputs', to='verify')} needs the {argument('inputs', to='verify')} that "
+            f"they came from, and no {argument('source', to='verify')}."
         )
     if rtol is not None and not 0 <= rtol < math.inf:
-        raise InputError(f"{argument('rtol')} must be a number from 0 up, not {rtol}.")
-    if fix_sizes is None:  # One that may be in use already stays as it is.
-        is_new = opened.manifest.format_version > 1 and not (opened.folder / FILE).exists()
-        fix_sizes = is_new and os.access(opened.folder, os.W_OK) and not last_verdict(opened)
-    files = check_files(opened)  # First, since a translator would mend its cache.
+        raise InputError(f"{argument('rtol', to='verify')} must be a number from 0 up, not {rtol}.")
+    if fix_sizes is None:  # A bundle that may be in use already is not changed.
+        is_new = opened.manifest.format_version > 1 and not (opened.folder / SAMPLES).exists()
+        fix_sizes = is_new and os.access(opened.folder, os.W_OK) and not has_verdict_file(opened)
+    files = check_files(opened)  # First, since opening a translator repairs its cache.
     expected = []
     if expect is not None and not files.pieces:
         translator = Translator(
@@ -106,14 +111,14 @@ def verify(
 
     failure = None
     try:
-        report = compare(opened) if is_particular else _live_or_replayed(opened, compare)
+        report = compare(opened) if is_custom else _live_or_replayed(opened, compare)
         if all(each.verdict == "not compared" for each in report.pieces):
             raise NoReferenceError(f"every output of {opened.folder} is random, or was not stored.")
-        if fix_sizes and not (is_particular or report.replayed):
+        if fix_sizes and not (is_custom or report.replayed):
             opened, report = _with_sizes_fixed(opened, report, compare)
     except NoReferenceError as error:
         report = Report.of(opened, unproved=str(error))
-        if files.pieces or (expected and not is_particular):
+        if files.pieces or (expected and not is_custom):
             report.reference = "the expected translations only" if expected else "its own records"
             report.notes, report.unproved = [f"The pieces were not compared: {error}"], None
         else:
@@ -123,35 +128,47 @@ def verify(
             raise
         report = Report.of(opened, "its own records")  # The damaged files are the cause.
     report.pieces += files.pieces + expected
-    report.notes, report.files = read + files.notes + report.notes, files.files
+    report.notes, report.files = input_notes + files.notes + report.notes, files.files
     if rtol is not None:
         report.reference += f", at rtol {rtol:g}"
-    add_evidence(report, opened, _recording(inputs, outputs, piece=piece, rtol=rtol))
-    update_verdict(opened, report, _check(report, given, recorded), rtol)
+    add_evidence(report, opened, _repeating_arguments(inputs, outputs, pixels, piece, rtol))
+    update_verdict(opened, report, _kind_of_check(report, given, recorded), rtol, device)
     if failure is not None:
         failure.report = report
         raise failure
     return report
 
 
-def _check(report: Report, given: Given | None, recorded: Arrays | None) -> Check:
+def _kind_of_check(report: Report, given: Given | None, recorded: Arrays | None) -> Check:
     if given is not None:
         return "inputs" if recorded is None else "outputs"
     return "replayed" if report.replayed else "generated"
 
 
-def _recording(inputs: object, outputs: object, **others: object) -> dict[str, object]:
+def _repeating_arguments(
+    inputs: object, outputs: object, pixels: Pixels, piece: str | None, rtol: float | None
+) -> dict[str, object]:
     """The arguments that repeat a comparison with recorded outputs, if those are files."""
     if not (isinstance(inputs, str | os.PathLike) and isinstance(outputs, str | os.PathLike)):
         return {}
-    files = {"inputs": Path(inputs).absolute(), "outputs": Path(outputs).absolute()}
-    return files | {name: value for name, value in others.items() if value is not None}
+    given: dict[str, Any] = {
+        "inputs": user_path(inputs).absolute(),
+        "outputs": user_path(outputs).absolute(),
+        "piece": piece,
+        "rtol": rtol,
+        **vars(pixels),
+    }
+    return {
+        name: ",".join(map(str, np.ravel(value))) if np.ndim(value) else value
+        for name, value in given.items()
+        if value is not None
+    }
 
 
-def _inputs(
+def _read_inputs(
     bundle: Bundle, piece: str | None, given: PathArg | Arrays | None, pixels: Pixels, at_once: bool
 ) -> tuple[Given | None, str | None, list[str]]:
-    """The inputs, their piece, and what was done to them."""
+    """The inputs, the piece that takes them, and notes on how images were prepared."""
     found = None if given is None else by_name_if_possible(given)
     if not isinstance(found, Path):
         require_no_pixels(pixels)
@@ -168,7 +185,7 @@ def _live_or_replayed(bundle: Bundle, compare: Callable[..., Report]) -> Report:
     try:
         return compare(bundle)
     except NoReferenceError as error:
-        if not (bundle.folder / FILE).exists():
+        if not (bundle.folder / SAMPLES).exists():
             raise
         report = compare(bundle, replay=True)
         report.notes.insert(0, f"Replayed, since otherwise there is {error}")

@@ -15,7 +15,7 @@ CPU_CONFIG = {
     # On a CPU, SkipLayerNormalization takes three times as long as the nodes that it replaces.
     # So onnxruntime must not make it, and the variant that has it runs only if it wins in `tune`.
     "optimization.disable_specified_optimizers": "SkipLayerNormFusion",
-    # Work is dealt out as threads fall free, so that one slow core does not hold up the rest.
+    # Work goes to whichever thread is free, so that one slow core does not hold up the rest.
     "session.dynamic_block_base": "4",
 }
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -39,7 +39,7 @@ class OptimizedGraphs:
         return self._cache.holds(_pattern(precision)) and self.entry(precision).path.is_dir()
 
     def files(self, piece: str, precision: str) -> dict[str, Path]:
-        """Those that `optimize` kept of this model, by variant."""
+        """The files that `optimize` kept for this piece, by variant."""
         kinds = (FUSED, FUSED_RESIDUAL, INT8) if self.are_current(precision) else ()
         paths = {v: self.entry(precision).path / file_name(self.bundle, piece, v) for v in kinds}
         return {variant: path for variant, path in paths.items() if path.exists()}
@@ -92,5 +92,5 @@ def open_variant(
         settings = {**config, _WEIGHTS_FOLDER: str(path.absolute().parent)}
         return open_graph(with_seeds(path, seed), threads=count, device=device, config=settings)
 
-    # Some kernels round otherwise with more threads, and a seed must repeat every digit.
+    # Some kernels round differently with more threads, and a seed must repeat every digit.
     return PerProcess(lambda: seeded(threads)) if seed is None else seeded(1)

@@ -14,7 +14,7 @@ from mx2onnx.graph.value import Value
 from mx2onnx.runtime.backend import load_onnxruntime, open_graph
 
 _ALIGNMENT = 16  # A cache line of floats.
-# An optimizer is a dozen operators. On a piece this small, only the first reads main memory.
+# An optimizer is a dozen operators. A chunk this small stays in the CPU's cache between them.
 _CHUNK = 2**16
 
 Values = Mapping[str, Value]
@@ -45,12 +45,12 @@ class Buffers:
         }
 
 
-def in_place(array: Array) -> tuple[Any, ...]:
-    """The arguments with which an IOBinding reads or writes this very memory."""
+def binding_arguments(array: Array) -> tuple[Any, ...]:
+    """The arguments with which an IOBinding uses this array's memory without a copy."""
     return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data
 
 
-class Sweep:
+class ChunkedGraph:
     """Runs a small graph over the buffers, chunk by chunk, with a share for each thread.
 
     `function` takes a chunk of each role and the named numbers. What it returns under a role's
@@ -81,9 +81,11 @@ class Sweep:
             arrays = {role: rows[index] for role, rows in chunks.items()}
             bindings.append(binding := self._session.io_binding())
             for name, array in (arrays | self._numbers).items():
-                binding.bind_input(name, *in_place(array))
+                binding.bind_input(name, *binding_arguments(array))
             for role in results:
-                binding.bind_output(f"new_{role}", *in_place(arrays.get(role, self._sums[index])))
+                binding.bind_output(
+                    f"new_{role}", *binding_arguments(arrays.get(role, self._sums[index]))
+                )
         share = math.ceil(len(bindings) / threads)
         self._shares = [bindings[start : start + share] for start in range(0, len(bindings), share)]
 

@@ -24,7 +24,7 @@ def batch_key(seed: int, batch: int) -> Array:
     return np.random.default_rng([seed, batch]).integers(_PRIME, size=2)
 
 
-class Masks:
+class DropoutMasks:
     """Replaces the Dropout nodes of one graph. `rate` overrides theirs."""
 
     def __init__(self, rate: float | None) -> None:

@@ -7,34 +7,34 @@ from pathlib import Path
 
 from mx2onnx.errors import InputError
 from mx2onnx.files.staging import staged
-from mx2onnx.training.step import Measured
+from mx2onnx.training.step import BatchLoss
 
 Record = dict[str, float]
 _LARGEST_EXPONENT = 700  # JSON has no infinity.
 
 
 class Log:
-    """Starts after `step`. Whatever a killed run wrote beyond it will be written again.
+    """Continues after `step`, dropping whatever a killed run logged beyond it.
 
-    A run that starts afresh leaves an earlier run's log as it is, until `take_over`.
+    A run that starts afresh leaves an earlier run's log as it is, until `replace_earlier`.
     """
 
     def __init__(self, path: Path, step: int) -> None:
         self._path = path
         lines = path.read_bytes().splitlines(True) if step and path.is_file() else []
-        self._waiting: list[bytes] | None = [line for line in lines if _step(line) <= step]
+        self._unwritten: list[bytes] | None = [line for line in lines if _step(line) <= step]
         if step or not path.exists():
-            self.take_over()
+            self.replace_earlier()
 
-    def take_over(self) -> None:
-        if self._waiting is not None:
+    def replace_earlier(self) -> None:
+        if self._unwritten is not None:
             with staged(self._path) as new:
-                new.write_bytes(b"".join(self._waiting))
-            self._waiting = None
+                new.write_bytes(b"".join(self._unwritten))
+            self._unwritten = None
 
     def add(self, record: Record) -> Record:
-        if self._waiting is not None:
-            self._waiting.append(json.dumps(record).encode() + b"\n")
+        if self._unwritten is not None:
+            self._unwritten.append(json.dumps(record).encode() + b"\n")
             return record
         try:
             with self._path.open("a", encoding="utf-8") as file:
@@ -54,7 +54,7 @@ def is_log(path: Path) -> bool:
     return not first or b'"ms_per_batch"' in first or b'"valid_perplexity"' in first
 
 
-def summary(batches: Sequence[Measured], prefix: str = "") -> Record:
+def summary(batches: Sequence[BatchLoss], prefix: str = "") -> Record:
     """Means over the labels of several batches."""
     labels = sum(batch.labels for batch in batches)
     unsmoothed = sum(batch.unsmoothed * batch.labels for batch in batches) / labels

@@ -19,7 +19,7 @@ _ONLY_RESHAPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpo
 class Objective(NamedTuple):
     total: Value
     unsmoothed: Value  # The total without label smoothing, from which perplexity follows.
-    labels: Value  # What divides them.
+    labels: Value  # The number of labels, which turns the totals into means.
     seeds: dict[Value, Value]  # The gradient of the total.
 
 
@@ -51,7 +51,7 @@ class CrossEntropy(Loss):
     def build(self, g: Tape) -> Objective:
         source, logits, axis = self._logits(g)
         rows = [other for other in range(logits.rank) if other != axis]
-        labels = g.Unsqueeze(_entry(g, self.labels, np.int64, logits, rows), [axis])
+        labels = g.Unsqueeze(_batch_input(g, self.labels, np.int64, logits, rows), [axis])
         weights = self._weights(g, labels, logits, rows, axis)
         if weights is not None:
             labels = gated(g, labels, g.Greater(weights, 0))
@@ -60,20 +60,22 @@ class CrossEntropy(Loss):
         shares = g.Softmax(logits, axis=axis)
         # The largest share cannot underflow, so it gives the normaliser without a LogSoftmax.
         normaliser = g.ReduceMax(logits, [axis]) - g.Log(g.ReduceMax(shares, [axis]))
-        losses = surprise = normaliser - g.GatherElements(logits, labels, axis=axis)
+        losses = unsmoothed = normaliser - g.GatherElements(logits, labels, axis=axis)
         hits = g.full(g.dims(labels), self.smoothing - 1, logits.np_type)
         gradient = g.ScatterElements(shares, labels, hits, axis=axis, reduction="add")
         if self.smoothing:
             spread = normaliser - g.ReduceMean(logits, [axis])
-            losses = surprise * (1 - self.smoothing) + spread * self.smoothing
+            losses = unsmoothed * (1 - self.smoothing) + spread * self.smoothing
             gradient -= self.smoothing / g.scalar(g.dim(logits, axis), logits.np_type)
         count = _size(g, losses)
         if weights is not None:
-            losses, surprise, gradient = (value * weights for value in (losses, surprise, gradient))
+            losses, unsmoothed, gradient = (
+                value * weights for value in (losses, unsmoothed, gradient)
+            )
             count = _sum(g, weights)
         if source is not logits:
             gradient /= made_by(logits, "Log")[0]
-        return Objective(_sum(g, losses), _sum(g, surprise), count, {source: gradient})
+        return Objective(_sum(g, losses), _sum(g, unsmoothed), count, {source: gradient})
 
     def _logits(self, g: Tape) -> tuple[Value, Value, int]:
         """The value to seed, the logits, and their axis of classes."""
@@ -96,7 +98,7 @@ class CrossEntropy(Loss):
     ) -> Value | None:
         weights = None
         if self.mask is not None:
-            weights = g.Unsqueeze(_entry(g, self.mask, logits.np_type, logits, rows), [axis])
+            weights = g.Unsqueeze(_batch_input(g, self.mask, logits.np_type, logits, rows), [axis])
         if self.ignore is not None:
             counted = g.cast(g.Not(g.Equal(labels, self.ignore)), logits.np_type)
             weights = counted if weights is None else weights * counted
@@ -111,7 +113,7 @@ class MeanSquaredError(Loss):
 
     def build(self, g: Tape) -> Objective:
         output = self._output(g)
-        error = output - _entry(g, self.labels, output.np_type, output, range(output.rank))
+        error = output - _batch_input(g, self.labels, output.np_type, output, range(output.rank))
         total = _sum(g, error * error)
         return Objective(total, total, _size(g, output), {output: error + error})
 
@@ -126,7 +128,9 @@ class GraphLoss(Loss):
         return Objective(total, total, _size(g, output), {output: ones})
 
 
-def _entry(g: Tape, name: str, dtype: npt.DTypeLike, like: Value, axes: Sequence[int]) -> Value:
+def _batch_input(
+    g: Tape, name: str, dtype: npt.DTypeLike, like: Value, axes: Sequence[int]
+) -> Value:
     """An array of the batch with these axes of `like`, which the graph may take already."""
     shape = [list(like.shape or ())[axis] for axis in axes]
     if name not in g.inputs:

@@ -2,18 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, argument
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.value import Value
 from mx2onnx.runtime.backend import require_choice
+from mx2onnx.training.buffers import Values
 
 WEIGHTS, GRADIENTS = "weights", "gradients"
 DECAYS = ("none", "linear", "cosine", "inverse-sqrt")
-Values = Mapping[str, Value]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +27,12 @@ class Optimizer(ABC):
     states: ClassVar[tuple[str, ...]]  # What it keeps for each weight.
 
     def __post_init__(self) -> None:
-        require_choice("the decay", self.decay, DECAYS)
+        require_choice("decay", self.decay, DECAYS)
         if self.decay in ("linear", "cosine") and (self.steps or 0) < 1:
-            raise InputError(f"a {self.decay} decay needs `steps`, at which it ends.")
+            raise InputError(f"a {self.decay} decay needs {argument('steps')}, at which it ends.")
         for name, fits, limits in self._checks():
             if not fits:
-                raise InputError(f"{name} must be {limits}, not {getattr(self, name)}.")
+                raise InputError(f"{argument(name)} must be {limits}, not {getattr(self, name)}.")
 
     def _checks(self) -> list[tuple[str, bool, str]]:
         return [
@@ -54,9 +52,9 @@ class Optimizer(ABC):
         if self.decay == "none":
             return self.lr
         done = min((step - self.warmup - 1) / max((self.steps or 0) - self.warmup, 1), 1)
-        return self.lr * (
-            1 - done if self.decay == "linear" else (1 + math.cos(math.pi * done)) / 2
-        )
+        if self.decay == "linear":
+            return self.lr * (1 - done)
+        return self.lr * ((1 + math.cos(math.pi * done)) / 2)
 
     @abstractmethod
     def numbers(self, step: int, scale: float) -> dict[str, float]:

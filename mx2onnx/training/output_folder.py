@@ -8,11 +8,12 @@ from pathlib import Path
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import MANIFEST, SourceFile, is_bundle, text_hash
+from mx2onnx.bundle import MANIFEST, Bundle, SourceFile, is_bundle, text_hash
 from mx2onnx.bundle.added_files import CHECKPOINT, LOG
 from mx2onnx.bundle.manifest import FORMAT_VERSION
 from mx2onnx.bundle.own_files import written_in
 from mx2onnx.bundle.settings import Setting
+from mx2onnx.bundle.verdict import Failure, write_verdict
 from mx2onnx.errors import InputError, OutputExistsError, argument
 from mx2onnx.files.paths import real_path
 from mx2onnx.files.reading import file_hash
@@ -63,8 +64,8 @@ def require_room_to_train(
 
 
 @contextmanager
-def leaving_only_a_resumable_run(folder: Path) -> Iterator[None]:
-    """After a failure, a new log without a checkpoint would only be in the way of the next run."""
+def cleaned_up_unless_resumable(folder: Path) -> Iterator[None]:
+    """If the block fails before any checkpoint, remove the new log, which would block a new run."""
     log = folder / LOG
     made = [path for path in (log, log.parent, folder) if not path.exists()]
     try:
@@ -76,8 +77,10 @@ def leaving_only_a_resumable_run(folder: Path) -> Iterator[None]:
         raise
 
 
-def write_result(folder: Path, task: Task, trained: Mapping[str, Array]) -> None:
-    """The task's bundle with these weights. Nothing that was derived from the old ones is kept."""
+def write_result(
+    folder: Path, task: Task, trained: Mapping[str, Array], inherited: Failure | None
+) -> None:
+    """Write the task's bundle with these weights, and nothing derived from the old ones."""
     bundle = task.bundle
     manifest = bundle.manifest.model_copy(deep=True)
     models = {piece.file: load_graph(bundle.path(piece.file)) for piece in manifest.pieces.values()}
@@ -113,3 +116,10 @@ def write_result(folder: Path, task: Task, trained: Mapping[str, Array]) -> None
             if code
         )
         (new / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        if inherited:
+            _mark_as_failed(Bundle(new, manifest), inherited)
+
+
+def _mark_as_failed(bundle: Bundle, failure: Failure) -> None:
+    files = {path.name: file_hash(path) for path in bundle.own_files()}
+    write_verdict(bundle, "failed", failure.reason, failure.reference, [failure], files)

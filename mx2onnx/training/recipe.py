@@ -1,4 +1,4 @@
-"""What the user asks of `train`."""
+"""The settings of `train`."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from mx2onnx.training.optimizers import SGD, Adam, AdamW, Optimizer
 
 _OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW}
 _FILES = ("source", "target", "text", "valid_source", "valid_target", "valid_text", "vocab")
-# Those that only some tasks have.
+# The fields that only some tasks have.
 TASK_FIELDS = {
     *_FILES,
     "src_lang",
@@ -89,8 +89,8 @@ class Recipe:
             **{name: value for name, value in given.items() if value is not None},
         )
 
-    def course(self) -> dict[str, Any]:
-        """The settings that decide the weights at each step, apart from the text."""
+    def fixed_on_resume(self) -> dict[str, Any]:
+        """The settings that a resumed run must repeat, since they decide the weights."""
         free = ("steps", "encoding", "checkpoint_every", "log_every", "threads")
         return {
             name: value

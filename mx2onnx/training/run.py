@@ -15,18 +15,19 @@ import numpy as np
 
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.added_files import CHECKPOINT, LOG
+from mx2onnx.bundle.verdict import failure_to_inherit, open_unless_failed
 from mx2onnx.errors import InputError, argument, first_few, listing, plural, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.staging import locked
 from mx2onnx.text.lines import read_lines
 from mx2onnx.training.log import Log, Record, summary
 from mx2onnx.training.output_folder import (
-    leaving_only_a_resumable_run,
+    cleaned_up_unless_resumable,
     require_room_to_train,
     write_result,
 )
 from mx2onnx.training.recipe import Recipe
-from mx2onnx.training.step import Measured
+from mx2onnx.training.step import BatchLoss
 from mx2onnx.training.tasks.base import Batch, Corpus, Task
 from mx2onnx.training.tasks.catalog import task_for
 from mx2onnx.training.trainer import DivergedError
@@ -38,6 +39,7 @@ def train(
     *,
     resume: bool = False,
     force: bool = False,
+    ignore_verdict: bool = False,
     on_record: Callable[[Record], object] | None = None,
     **settings: Any,
 ) -> Path:
@@ -45,17 +47,21 @@ def train(
 
     `settings` are the command's flags, such as `source`, `target`, `text`, `steps` and `lr`.
     `on_record` gets each line of the log, as a dict.
+
+    A bundle whose verdict is FAILED is refused, unless `ignore_verdict`. Then the trained bundle's
+    verdict is FAILED too.
     """
-    run = Run(bundle, user_path(output), Recipe(**settings), resume=resume, force=force)
+    folder, recipe = user_path(output), Recipe(**settings)
+    run = Run(bundle, folder, recipe, resume=resume, force=force, ignore_verdict=ignore_verdict)
     with contextlib.closing(run.records()) as records:
         for record in records:
             if on_record:
                 on_record(record)
-    return user_path(output)
+    return folder
 
 
 class Run:
-    """Checks everything and reads the text. Only `records` writes."""
+    """One training run. Making it checks the arguments and reads the text; `records` trains."""
 
     def __init__(
         self,
@@ -65,8 +71,10 @@ class Run:
         *,
         resume: bool = False,
         force: bool = False,
+        ignore_verdict: bool = False,
     ) -> None:
-        opened = Bundle.open(bundle)
+        opened = open_unless_failed(bundle, ignore_verdict)
+        self._inherited = failure_to_inherit(opened)
         opened.warn_if_random()
         self._task = task = task_for(opened, recipe)
         self._recipe, self._output = recipe, output
@@ -81,16 +89,16 @@ class Run:
         self._corpus = _corpus(task, texts, "train")
         validates = any(getattr(recipe, f"valid_{field}") for field in task.files)
         self._validation = _corpus(task, _texts(task, "valid_"), "validate") if validates else []
-        self._course: dict[str, Any] = recipe.course() | {
+        self._fixed: dict[str, Any] = recipe.fixed_on_resume() | {
             "text": hashlib.sha256(json.dumps([texts, task.texts]).encode()).hexdigest(),
             "bundle": opened.manifest.weights_sha256,
-            "conversion": _conversion(opened),
+            "conversion": _conversion_facts(opened),
         }
         self._trainer = task.trainer()
         self._checkpoint = output / CHECKPOINT
         self._has_checkpoint = resume and self._checkpoint.is_file()  # Not an earlier run's.
         if self._has_checkpoint:
-            self._require_same_course(self._trainer.load_checkpoint(self._checkpoint))
+            self._require_same_settings(self._trainer.load_checkpoint(self._checkpoint))
         elif resume:
             warn(f"{output} has no checkpoint yet, so training starts from the beginning.")
 
@@ -98,7 +106,7 @@ class Run:
         """Train, giving each line of the log, and then write the bundle."""
         with locked(self._output):
             self._require_room()  # Another process may have written there meanwhile.
-            with leaving_only_a_resumable_run(self._output):
+            with cleaned_up_unless_resumable(self._output):
                 yield from self._logged_run()
 
     def _logged_run(self) -> Iterator[Record]:
@@ -109,27 +117,27 @@ class Run:
             good = f"{self._checkpoint} is the last good checkpoint"
             left = good if self._has_checkpoint else "Nothing is saved"
             raise DivergedError(f"{error} {left}.") from None
-        write_result(self._output, self._task, self._trainer.weights())
+        write_result(self._output, self._task, self._trainer.weights(), self._inherited)
 
     def _train(self, log: Log) -> Iterator[Record]:
         recipe, trainer = self._recipe, self._trainer
         if self._validation and not trainer.step:
             yield self._validate()
         batches = self._batches(trainer.step * recipe.accumulate)
-        measured: list[Measured] = []
+        losses: list[BatchLoss] = []
         seconds = 0.0
         for step in range(trainer.step + 1, recipe.steps + 1):
             start = time.perf_counter()
             for batch in itertools.islice(batches, recipe.accumulate):
                 trainer.train_step(batch)
-                measured.append(trainer.last)
+                losses.append(trainer.last)
             seconds += time.perf_counter() - start
             saves = step % recipe.checkpoint_every == 0 or step == recipe.steps
             if saves or step == 1 or step % recipe.log_every == 0:
                 epoch = step * recipe.accumulate / len(self._corpus)
-                pace = {"lr": self._rate(step), "ms_per_batch": 1000 * seconds / len(measured)}
-                yield {"step": step, "epoch": epoch, **pace, **summary(measured)}
-                measured, seconds = [], 0.0
+                pace = {"lr": self._rate(step), "ms_per_batch": 1000 * seconds / len(losses)}
+                yield {"step": step, "epoch": epoch, **pace, **summary(losses)}
+                losses, seconds = [], 0.0
             if saves:
                 # The last loss was that of the weights before their update.
                 if not math.isfinite(loss := trainer.eval_step(batch)):
@@ -138,9 +146,9 @@ class Run:
                     )
                 if self._validation:
                     yield self._validate()
-                trainer.save_checkpoint(self._checkpoint, self._course | {"steps": recipe.steps})
+                trainer.save_checkpoint(self._checkpoint, self._fixed | {"steps": recipe.steps})
                 self._has_checkpoint = True
-                log.take_over()
+                log.replace_earlier()
 
     def _batches(self, first: int) -> Iterator[Batch]:
         """Each batch follows from the seed and its number, so a checkpoint need not hold more."""
@@ -151,25 +159,25 @@ class Run:
                 yield self._corpus[order[place]](np.random.default_rng([seed, epoch, 2, place]))
 
     def _validate(self) -> Record:
-        measured, rng = [], np.random.default_rng(0)
+        losses, rng = [], np.random.default_rng(0)
         for make in self._validation:
             if not math.isfinite(loss := self._trainer.eval_step(make(rng))):
                 raise DivergedError(f"the validation loss is {loss}. Lower {argument('lr')}.")
-            measured.append(self._trainer.last)
-        return {"step": self._trainer.step, **summary(measured, "valid_")}
+            losses.append(self._trainer.last)
+        return {"step": self._trainer.step, **summary(losses, "valid_")}
 
-    def _require_same_course(self, notes: Any) -> None:
+    def _require_same_settings(self, notes: Any) -> None:
         saved = notes if isinstance(notes, dict) else {}
-        if self._recipe.lr is not None:  # To go on more gently after a loss that was not finite.
+        if self._recipe.lr is not None:  # It may be lowered after a loss that was not finite.
             saved["lr"] = self._recipe.lr
         # Checkpoints of earlier releases do not say how their bundle was converted.
-        now = self._course["conversion"]
+        now = self._fixed["conversion"]
         before = saved.get("conversion", now)
         changes = [
             f"the {name} is another"
             if name in ("text", "bundle")
             else f"{argument(name)} was {'not given' if saved.get(name) is None else saved[name]}"
-            for name, value in self._course.items()
+            for name, value in self._fixed.items()
             if saved.get(name) != value and name != "conversion"
         ]
         if others := [name for name in before | now if before.get(name) != now.get(name)]:
@@ -184,9 +192,9 @@ class Run:
             raise InputError(
                 f"{self._output} is at step {self._trainer.step}, beyond {argument('steps')}."
             )
-        self._tell_new_schedule(saved.get("steps"))
+        self._warn_of_new_schedule(saved.get("steps"))
 
-    def _tell_new_schedule(self, steps: int | None) -> None:
+    def _warn_of_new_schedule(self, steps: int | None) -> None:
         """`steps` is where the checkpoint's run was to end, if the checkpoint says."""
         recipe, step = self._recipe, self._trainer.step + 1
         if recipe.decay in ("linear", "cosine") and steps != recipe.steps and step <= recipe.steps:
@@ -197,11 +205,11 @@ class Run:
             )
 
 
-def measure(bundle: Path, recipe: Recipe, steps: int) -> tuple[float, int]:
+def time_batches(
+    bundle: Path, recipe: Recipe, steps: int, ignore_verdict: bool
+) -> tuple[float, int]:
     """The seconds that a batch of generated data takes, and its number of samples."""
-    if steps < 1:
-        raise InputError(f"there must be at least 1 step to time, not {steps}.")
-    opened = Bundle.open(bundle)
+    opened = open_unless_failed(bundle, ignore_verdict)
     opened.warn_if_random()
     task = task_for(opened, recipe)
     trainer = task.trainer()
@@ -213,7 +221,7 @@ def measure(bundle: Path, recipe: Recipe, steps: int) -> tuple[float, int]:
     return (time.perf_counter() - start) / (steps * recipe.accumulate), samples
 
 
-def _conversion(bundle: Bundle) -> dict[str, Any]:
+def _conversion_facts(bundle: Bundle) -> dict[str, Any]:
     """All besides the weights that decides what the bundle computes."""
     manifest = bundle.manifest
     symbol = manifest.sources.get("symbol")

@@ -13,7 +13,7 @@ from mx2onnx.graph.value import Value
 from mx2onnx.runtime.backend import load_onnxruntime, open_graph, runtime_errors
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.training.autodiff.split import tensor_specs
-from mx2onnx.training.buffers import in_place
+from mx2onnx.training.buffers import binding_arguments
 from mx2onnx.training.losses import Objective
 from mx2onnx.training.tape import TrainingTape
 
@@ -21,8 +21,8 @@ _SMALL = 1024  # A frozen weight up to this size stays in the graph, where it ma
 _CONFIG = {"optimization.disable_specified_optimizers": "GemmTransposeFusion"}
 
 
-class Measured(NamedTuple):
-    """Of one batch."""
+class BatchLoss(NamedTuple):
+    """The mean loss of one batch."""
 
     loss: float
     unsmoothed: float  # The loss without label smoothing, whose exponential is the perplexity.
@@ -30,7 +30,7 @@ class Measured(NamedTuple):
 
 
 class Step:
-    """`weights` are read where they lie. Each of `gradients` is written to the array beside it."""
+    """Reads `weights` without copying them, and writes each of `gradients` into its array."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Step:
         self._sums = np.zeros(3)
         outputs = {sums: self._sums, **gradients}
         model = g.extract("step", [*g.inputs.values(), *filter(None, [self._key])], list(outputs))
-        self._weights = _unbound(model.graph, weights)
+        self._weights = _weights_as_inputs(model.graph, weights)
         options = {
             # The order in which the nodes were made frees each tensor soonest.
             "execution_order": load_onnxruntime().ExecutionOrder.PRIORITY_BASED,
@@ -56,11 +56,11 @@ class Step:
         self._session = open_graph(graph, threads=threads, config=_CONFIG, attributes=options)
         self._binding: Any = self._session.io_binding()
         for name, array in self._weights.items():
-            self._binding.bind_input(name, *in_place(array))
+            self._binding.bind_input(name, *binding_arguments(array))
         for value, array in outputs.items():
-            self._binding.bind_output(value.name, *in_place(array))
+            self._binding.bind_output(value.name, *binding_arguments(array))
 
-    def run(self, batch: Mapping[str, npt.ArrayLike], key: Array | None = None) -> Measured:
+    def run(self, batch: Mapping[str, npt.ArrayLike], key: Array | None = None) -> BatchLoss:
         feeds = fit_inputs(self._specs, batch)
         if self._key is not None and key is not None:
             feeds[str(self._key.name)] = key
@@ -77,10 +77,10 @@ class Step:
         total, unsmoothed, count = self._sums.tolist()
         if count <= 0:
             raise InputError("the batch has no labels besides padding.")
-        return Measured(total / count, unsmoothed / count, count)
+        return BatchLoss(total / count, unsmoothed / count, count)
 
 
-def _unbound(graph: ir.Graph, trained: Mapping[str, Array]) -> dict[str, Array]:
+def _weights_as_inputs(graph: ir.Graph, trained: Mapping[str, Array]) -> dict[str, Array]:
     """Turn weights into inputs, so that the session keeps no copy. Returns their arrays."""
     arrays = {}
     for name, value in list(graph.initializers.items()):

@@ -8,13 +8,13 @@ import onnx_ir as ir
 from mx2onnx.graph.value import Value
 from mx2onnx.training.autodiff.rules.common import known, made_by
 from mx2onnx.training.autodiff.tape import Tape
-from mx2onnx.training.dropout import Masks
+from mx2onnx.training.dropout import DropoutMasks
 
 _LOWEST_SCORE = -1e30  # Finite, so that it can be multiplied by 0.
 
 
 class TrainingTape(Tape):
-    def __init__(self, model: ir.Model, masks: Masks) -> None:
+    def __init__(self, model: ir.Model, masks: DropoutMasks) -> None:
         self.masks = masks
         self._finite_scores: set[Value] = set()
         super().__init__(model)
@@ -28,7 +28,7 @@ class TrainingTape(Tape):
         return None
 
     def _masked_attention(self, node: ir.Node, valid: Value, x: Value, fill: Value) -> Value | None:
-        """Where is slow. Before and after a Softmax nothing is NaN, so products do the same."""
+        """Replaces a slow Where by products, which is safe around a Softmax, as nothing is NaN."""
         readers = {reader.op_type for reader in node.outputs[0].consumers()}
         if readers == {"Softmax"} and not node.outputs[0].is_graph_output():
             fill = self.Max(fill, _LOWEST_SCORE)

@@ -4,7 +4,9 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
@@ -14,8 +16,9 @@ from pydantic import JsonValue
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import PathArg
 from mx2onnx.bundle.added_files import CHECKPOINT
-from mx2onnx.bundle.own_files import require_harmless
-from mx2onnx.errors import InputError, argument, warn
+from mx2onnx.bundle.own_files import require_harmless, written_in
+from mx2onnx.bundle.verdict import open_unless_failed
+from mx2onnx.errors import DamagedBundleError, InputError, argument, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.model_file import write_model
@@ -23,12 +26,12 @@ from mx2onnx.graph.value import Value
 from mx2onnx.runtime.backend import thread_limit
 from mx2onnx.training.autodiff.loading import ModelArg, load_model
 from mx2onnx.training.autodiff.selection import trained_gradients
-from mx2onnx.training.buffers import Buffers, Sweep, Values
+from mx2onnx.training.buffers import Buffers, ChunkedGraph, Values
 from mx2onnx.training.checkpoint import Progress, read_checkpoint, write_checkpoint
-from mx2onnx.training.dropout import Masks, batch_key
+from mx2onnx.training.dropout import DropoutMasks, batch_key
 from mx2onnx.training.losses import CrossEntropy, Loss
 from mx2onnx.training.optimizers import GRADIENTS, WEIGHTS, Adam, Optimizer
-from mx2onnx.training.step import Measured, Step
+from mx2onnx.training.step import BatchLoss, Step
 from mx2onnx.training.tape import TrainingTape
 
 Batch = Mapping[str, npt.ArrayLike]
@@ -44,6 +47,8 @@ class Trainer:
 
     `train` has globs for the weights, by default every trainable one. `dropout` overrides the
     rate of every Dropout node. A batch maps the graph's inputs and the loss's labels to arrays.
+
+    A bundle whose verdict is FAILED is refused, and so is its graph, unless `ignore_verdict`.
     """
 
     def __init__(
@@ -56,36 +61,45 @@ class Trainer:
         dropout: float | None = None,
         seed: int = 0,
         threads: int | None = None,
+        ignore_verdict: bool = False,
     ) -> None:
         if dropout is not None and not 0 <= dropout < 1:
             raise InputError(f"{argument('dropout')} must be from 0 to below 1, not {dropout}.")
         if seed < 0:
             raise InputError(f"{argument('seed')} must be at least 0, not {seed}.")
-        self.last = Measured(math.nan, math.nan, 0)  # Of the last batch, trained on or evaluated.
-        self._model, self._loss, self._optimizer = load_model(model), loss, optimizer
+        self.last = BatchLoss(math.nan, math.nan, 0)  # Of the last batch, trained on or evaluated.
         self._read = [user_path(model)] if isinstance(model, str | PathLike) else []
+        if self._read and not ignore_verdict:
+            _refuse_a_failed_bundle(self._read[0])
+        self._model, self._loss, self._optimizer = load_model(model), loss, optimizer
         self._threads = threads = thread_limit(threads)
         self._progress = Progress(seed=seed)
-        g = TrainingTape(self._model.clone(), Masks(dropout))
+        g = TrainingTape(self._model.clone(), DropoutMasks(dropout))
         if dropout and g.masks.key is None:
             warn(f"The graph has no Dropout node, so a rate of {dropout} has no effect.")
         objective = loss.build(g)
         gradients = trained_gradients(g, objective.seeds, train)
-        landing = _LATEST if optimizer.accumulate > 1 else GRADIENTS
+        batch_role = _LATEST if optimizer.accumulate > 1 else GRADIENTS
         shapes = {str(w.name): [w.size(axis) for axis in range(w.rank)] for w in gradients}
-        self._buffers = Buffers(shapes, {WEIGHTS, GRADIENTS, landing, *optimizer.states})
+        self._buffers = Buffers(shapes, {WEIGHTS, GRADIENTS, batch_role, *optimizer.states})
         self._weights = self._buffers.arrays(WEIGHTS)
-        self._take_weights(g)
-        places = self._buffers.arrays(landing)
+        self._copy_weights(g)
+        places = self._buffers.arrays(batch_role)
         results = {
             gradient: places[str(weight.name)]
-            for weight, gradient in _distinct(g, gradients).items()
+            for weight, gradient in _distinct_gradients(g, gradients).items()
         }
         self._training = Step(g, objective, self._weights, results, threads)
-        self._squares = Sweep(self._buffers, functools.partial(_squares, landing), threads)
-        self._update = Sweep(self._buffers, optimizer.update, threads, optimizer.numbers(1, 1))
-        self._gather = (
-            Sweep(self._buffers, _gather, threads, ["keep"]) if landing == _LATEST else None
+        self._sum_of_squares = ChunkedGraph(
+            self._buffers, functools.partial(_sum_of_squares, batch_role), threads
+        )
+        self._update = ChunkedGraph(
+            self._buffers, optimizer.update, threads, optimizer.numbers(1, 1)
+        )
+        self._accumulate = (
+            ChunkedGraph(self._buffers, _accumulate, threads, ["keep"])
+            if batch_role == _LATEST
+            else None
         )
 
     @property
@@ -97,15 +111,15 @@ class Trainer:
         """The batch's loss. Then the weights are updated, unless more batches must accumulate."""
         progress, optimizer = self._progress, self._optimizer
         self.last = self._training.run(batch, batch_key(progress.seed, progress.batches))
-        squares = self._squares()
+        squares = self._sum_of_squares()
         if not math.isfinite(self.last.loss + squares):
-            what = "a gradient is not finite" if math.isfinite(self.last.loss) else None
+            loss = self.last.loss
+            what = "a gradient is not finite" if math.isfinite(loss) else f"the loss is {loss}"
             raise DivergedError(
-                f"{what or f'the loss is {self.last.loss}'} at step {self.step + 1}. "
-                "Lower the learning rate, or check the data."
+                f"{what} at step {self.step + 1}. Lower the learning rate, or check the data."
             )
-        if self._gather is not None:
-            squares = self._gather(keep=progress.waiting_batches > 0)
+        if self._accumulate is not None:
+            squares = self._accumulate(keep=progress.waiting_batches > 0)
         progress.batches += 1
         progress.waiting_batches += 1
         progress.waiting_labels += self.last.labels
@@ -152,18 +166,20 @@ class Trainer:
 
     @functools.cached_property
     def _evaluation(self) -> Step:
-        g = TrainingTape(self._model.clone(), Masks(0))
+        g = TrainingTape(self._model.clone(), DropoutMasks(0))
         return Step(g, self._loss.build(g), self._weights, {}, self._threads)
 
     def _state(self) -> dict[str, Array]:
-        roles = [WEIGHTS, *self._optimizer.states, *([GRADIENTS] if self._gather else [])]
+        roles = [WEIGHTS, *self._optimizer.states]
+        if self._accumulate:
+            roles.append(GRADIENTS)
         return {
             f"{role}/{name}": array
             for role in roles
             for name, array in self._buffers.arrays(role).items()
         }
 
-    def _take_weights(self, g: TrainingTape) -> None:
+    def _copy_weights(self, g: TrainingTape) -> None:
         """Copy every weight, so that the file's own copy is released and the file may change."""
         for name, value in self._model.graph.initializers.items():
             assert value.const_value is not None
@@ -176,7 +192,16 @@ class Trainer:
             value.const_value = g.weights[name].const_value = ir.Tensor(array, name=name)
 
 
-def _distinct(g: TrainingTape, gradients: Mapping[Value, Value]) -> dict[Value, Value]:
+def _refuse_a_failed_bundle(path: Path) -> None:
+    """`path` is a bundle, one of a bundle's graphs, or a lone graph."""
+    if path.is_dir():
+        open_unless_failed(path, ignore_verdict=False)
+    elif path.name in written_in(path.parent):
+        with suppress(DamagedBundleError):  # The graph alone is enough to train.
+            open_unless_failed(path.parent, ignore_verdict=False)
+
+
+def _distinct_gradients(g: TrainingTape, gradients: Mapping[Value, Value]) -> dict[Value, Value]:
     """A float32 tensor for each weight, though two weights may have the same gradient."""
     uses = Counter(gradients.values())
     return {
@@ -185,10 +210,10 @@ def _distinct(g: TrainingTape, gradients: Mapping[Value, Value]) -> dict[Value, 
     }
 
 
-def _squares(role: str, g: Builder, chunks: Values, numbers: Values) -> Values:
+def _sum_of_squares(role: str, g: Builder, chunks: Values, numbers: Values) -> Values:
     return {"sum": g.ReduceSumSquare(chunks[role])}
 
 
-def _gather(g: Builder, chunks: Values, numbers: Values) -> Values:
+def _accumulate(g: Builder, chunks: Values, numbers: Values) -> Values:
     total = chunks[GRADIENTS] * numbers["keep"] + chunks[_LATEST]
     return {GRADIENTS: total, "sum": g.ReduceSumSquare(total)}

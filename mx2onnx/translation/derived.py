@@ -9,7 +9,7 @@ from mx2onnx.runtime.backend import PRECISIONS, open_graph
 from mx2onnx.runtime.derived import DerivedCache, Entry
 from mx2onnx.translation.model import TranslationModel
 
-_REVISIONS = {"decoder": "2"}  # A graph whose inputs or outputs change gets a new one.
+_REVISIONS = {"decoder": "2"}  # Raise a graph's revision when its inputs or outputs change.
 
 
 def fused_graphs(precision: str, shortlisted: bool = False) -> list[str]:
@@ -18,7 +18,7 @@ def fused_graphs(precision: str, shortlisted: bool = False) -> list[str]:
 
 
 def open_derived(model: TranslationModel, names: list[str], **options: Any) -> list[Any]:
-    """A session on each. A read-only bundle builds them every time."""
+    """A session on each named graph. In a read-only bundle they are built anew every time."""
     cache = DerivedCache(model.bundle)
     options["config"] = {
         "session.model_external_initializers_file_folder_path": str(model.bundle.folder),
@@ -37,7 +37,7 @@ def open_derived(model: TranslationModel, names: list[str], **options: Any) -> l
 
 
 def derive_defaults(model: TranslationModel) -> None:
-    """So that a new translator's first start is as fast as any."""
+    """Build the default graphs now, so that the translator's first start is fast."""
     cache = DerivedCache(model.bundle)
     for name in fused_graphs("float32"):
         _derive(model, name, _entry(cache, name))

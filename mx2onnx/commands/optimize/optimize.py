@@ -10,6 +10,7 @@ import onnx_ir as ir
 from mx2onnx.bundle import DECODER, ENCODER, Bundle, PathArg
 from mx2onnx.bundle.added_files import DERIVED
 from mx2onnx.bundle.family import example_sizes
+from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.commands.optimize.calibration import quantize_calibrated
 from mx2onnx.commands.optimize.report import Optimization, VariantReport
 from mx2onnx.errors import InputError, argument
@@ -43,7 +44,7 @@ from mx2onnx.runtime.variants import (
 )
 
 _GIVEN = "given inputs"
-_LACKS = {
+_WHY_MISSING = {
     FUSED: "has nothing to fuse.",
     INT8: "has no float32 dense layer to quantize, so it gets no int8 variant.",
 }
@@ -66,6 +67,7 @@ def optimize(
     size: Size = None,
     resize: str | None = None,
     filter: str | None = None,
+    ignore_verdict: bool = False,
 ) -> Optimization:
     """Add fused graphs to a bundle, and for int8 quantized ones too. `Session` then runs them.
 
@@ -74,7 +76,7 @@ def optimize(
     it override the bundle's. Convolutions are quantized only with `data`, which calibrates them.
     """
     require_precision(precision, "cpu")
-    opened = Bundle.open(bundle)
+    opened = open_unless_failed(bundle, ignore_verdict)
     opened.warn_if_random()
     if not is_writable(opened):
         raise InputError(f"{opened.folder} is read-only. Optimize a copy, or run it as it is.")
@@ -108,7 +110,15 @@ def _data_by_piece(
         require_no_pixels(pixels)
         return {}
     found = by_name_if_possible(data)
-    taking = [bundle.piece_name()] if isinstance(found, Path) else bundle.pieces_taking(found)
+    if not isinstance(found, Path):
+        taking = bundle.pieces_taking(found)
+    elif len(bundle.manifest.pieces) == 1 or "model" in bundle.manifest.pieces:
+        taking = [bundle.piece_name()]
+    else:
+        raise InputError(
+            f"{bundle.folder} has several pieces, and {found} does not say which it is for. Give "
+            f"{argument('data', 'X.npz')}, with arrays that are named as one piece's inputs."
+        )
     may_guess = precision == "float32"
     return {
         piece: piece_data(bundle, piece, found, pixels, may_guess=may_guess) for piece in taking
@@ -138,7 +148,11 @@ def _candidates(
                 f"{piece} keeps its convolutions in float32. Calibrate them on real inputs with "
                 f"{argument('data')}."
             )
-    notes += [f"{piece} {_LACKS[name]}" for name in _LACKS if name in made and not made[name][1]]
+    notes += [
+        f"{piece} {_WHY_MISSING[name]}"
+        for name in _WHY_MISSING
+        if name in made and not made[name][1]
+    ]
     changed = {name: (model, rewrites) for name, (model, rewrites) in made.items() if rewrites}
     samples = _samples(bundle, piece, portable, given) if changed or given else []
     if changed and not samples:
@@ -163,7 +177,7 @@ def _samples(bundle: Bundle, piece: str, portable: ir.Model, given: Data | None)
 def _keep_those_that_agree(
     graphs: OptimizedGraphs, precision: str, candidates: Sequence[Candidate]
 ) -> None:
-    """The files themselves are compared, and their folder appears only afterwards."""
+    """Compares the files as written, before their folder is put in place."""
     bundle = graphs.bundle
     files = {file_name(bundle, one.report.piece, one.report.variant): one for one in candidates}
     with graphs.entry(precision).writing() as folder:
@@ -179,7 +193,7 @@ def _keep_those_that_agree(
 
 def _compare(bundle: Bundle, candidate: Candidate, path: Path, precision: str) -> None:
     report, samples = candidate.report, candidate.samples
-    if precision == "int8":  # Its error depends on the inputs, so the user's own say the most.
+    if precision == "int8":  # Its error depends on the inputs, so prefer the user's own.
         samples = [sample for sample in samples if sample.name == _GIVEN] or samples
     try:
         session = open_variant(path)
@@ -187,7 +201,7 @@ def _compare(bundle: Bundle, candidate: Candidate, path: Path, precision: str) -
     except InputError as error:
         report.problem = str(error).splitlines()[0]
         return
-    if report.calibration:  # That was measured on the rows that it held out.
+    if report.calibration:  # Calibration has measured the error on rows that it held out.
         report.errors, report.problem = report.calibration.errors, report.calibration.problem
         return
     expected = [sample.known_outputs for sample in samples]

@@ -11,11 +11,11 @@ from mx2onnx.errors import plural
 class Calibration:
     """What calibrated int8 costs on the user's data."""
 
-    rows: int  # How many set the ranges.
+    rows: int  # How many rows set the ranges.
     held_out: bool  # Whether it was compared on other rows than those.
     compared: int = 0
     errors: dict[str, float] = field(default_factory=dict)  # Relative, by output.
-    same_top_class: dict[str, int] = field(default_factory=dict)  # Of the compared, by output.
+    same_top_class: dict[str, int] = field(default_factory=dict)  # In how many rows, by output.
     problem: str | None = None  # Set if it is too far off to keep.
 
     def notes(self) -> list[str]:
@@ -35,7 +35,7 @@ class VariantReport:
     variant: str
     nodes_before: int
     nodes_after: int
-    rewrites: Counter[str]  # Beyond those of the variant that it was made from.
+    rewrites: Counter[str]  # Not counting those of the variant that it was made from.
     errors: dict[str, float] = field(default_factory=dict)  # Relative, by output.
     problem: str | None = None  # Set if it disagrees with the portable graph, and so was dropped.
     calibration: Calibration | None = None
@@ -44,7 +44,7 @@ class VariantReport:
 @dataclass
 class Optimization:
     variants: list[VariantReport] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # On the data, and on any variant that lacks.
+    notes: list[str] = field(default_factory=list)  # On the data, and on missing variants.
     folders: list[Path] = field(default_factory=list)
 
     @property

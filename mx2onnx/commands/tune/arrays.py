@@ -47,7 +47,7 @@ class ArraysWorkload:
         require_precision(precision, device)
         self._piece, self._precision = bundle.piece(piece), precision
         self._limit = thread_limit(threads)
-        self._splits = has_independent_rows(bundle, self._piece)
+        self._can_split = has_independent_rows(bundle, self._piece)
         given = None
         if data is None:
             require_no_pixels(pixels)
@@ -60,26 +60,27 @@ class ArraysWorkload:
         self.items = count_rows(self._piece.inputs, self._feeds)
         # Generated inputs, or the few rows that are timed, would calibrate badly.
         calibrates = precision == "int8" and has_convolutions(graph)
-        source, how = (data, pixels) if calibrates else (self._feeds, Pixels())
-        self._files = _optimized(bundle, precision, source, how).variants(piece, precision, device)
+        source, source_pixels = (data, pixels) if calibrates else (self._feeds, Pixels())
+        graphs = _optimized(bundle, precision, source, source_pixels)
+        self._files = graphs.variants(piece, precision, device)
         self.default = Plan(variant=next(iter(self._files)), threads=self._limit)
         self._open = functools.lru_cache(2)(functools.partial(open_variant, device=device))
-        if calibrates:  # `optimize` judged it on data that suit its ranges, as these may not.
+        if calibrates:  # `optimize` has checked it, and these rows may be outside its ranges.
             self._expected = self.prepare(self.default)()
 
     def choices(self) -> Sequence[Sequence[Mapping[str, Any]]]:
         variants = [{"variant": variant} for variant in self._files]
         threads = [
-            split | {"workers": min(split["workers"], self.items if self._splits else 1)}
+            split | {"workers": min(split["workers"], self.items if self._can_split else 1)}
             for split in thread_splits(self._limit)
         ]
         batches = [{"batch_size": size} for size in _BATCH_SIZES if size < self.items]
-        return [variants, threads, batches if self._splits else []]
+        return [variants, threads, batches if self._can_split else []]
 
     def prepare(self, plan: Plan, items: int | None = None) -> Callable[[], list[Array]]:
         session = self._open(self._files[plan.variant], plan.threads)
         feeds = self._feeds
-        if items and self._splits:
+        if items and self._can_split:
             feeds = take_rows(self._piece.inputs, feeds, np.arange(items))
         run = functools.partial(run_in_parts, session, self._piece, plan, feeds)
         run()
@@ -105,9 +106,9 @@ class ArraysWorkload:
                     f"{path} runs on no generated inputs. Give yours with {argument('data')}."
                 )
             feeds = samples[0].inputs
-            if self._splits:
+            if self._can_split:
                 feeds = take_rows(specs, feeds, np.arange(_PROBE_ROWS) % count_rows(specs, feeds))
-        if self._splits and (rows := count_rows(specs, feeds)) > _PROBE_ROWS:
+        if self._can_split and (rows := count_rows(specs, feeds)) > _PROBE_ROWS:
             start = time.perf_counter()
             run_graph(session, take_rows(specs, feeds, np.arange(_PROBE_ROWS)))
             affordable = int(_PROBE_ROWS * _SECONDS_PER_RUN / (time.perf_counter() - start))
@@ -118,10 +119,12 @@ class ArraysWorkload:
 def _optimized(
     bundle: Bundle, precision: str, data: Path | Arrays | None, pixels: Pixels
 ) -> OptimizedGraphs:
-    """Run `optimize` first, unless that is done or cannot be."""
+    """Runs `optimize` first, unless its graphs are current or the bundle is read-only."""
     graphs = OptimizedGraphs(bundle)
     if not graphs.are_current(precision) and is_writable(bundle):
-        for report in optimize(bundle, precision=precision, data=data, **vars(pixels)).variants:
+        # `tune` has checked the verdict.
+        done = optimize(bundle, precision=precision, data=data, ignore_verdict=True, **vars(pixels))
+        for report in done.variants:
             if report.problem:
                 warn(f"Dropped {report.variant} of {report.piece}: {report.problem}")
     return graphs

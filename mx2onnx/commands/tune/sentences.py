@@ -41,7 +41,7 @@ class SentencesWorkload:
         self._limit = thread_limit(threads)
         self._bos, self._eos = map(model.target_vocab.required_id, ("bos", "eos"))
         self._open = functools.lru_cache(2)(functools.partial(open_engine, model, device=device))
-        # A model that is unsure never stops, and 200 steps would leave time for little else.
+        # A poor model never emits EOS, and 200 steps a sentence would use up the time budget.
         typical = int(np.percentile([len(source) for source in sources], 90))
         fixed_limit = not model.rules.limit.ratio
         self._rules = model.rules
@@ -78,13 +78,15 @@ class SentencesWorkload:
         return Tolerance(plan.variant.removeprefix("fused-")).score_problem(got, want)
 
 
-def sentences(
+def sample_sentences(
     model: TranslationModel, codec: Codec, data: Path | None, encoding: str | None
 ) -> list[Source]:
     """Source ids from the start of a text, or made up at the lengths of ordinary sentences."""
     rng = np.random.default_rng(0)
     if data is None:
-        lines = (_made_up(model, count, rng) for count in rng.integers(5, 30, _MOST_SENTENCES))
+        lines = (
+            _random_tokens(model, count, rng) for count in rng.integers(5, 30, _MOST_SENTENCES)
+        )
     else:
         lines = (line_tokens(codec, *line) for line in enumerate(read_lines(data, encoding), 1))
     parts = (part for line in lines for part in model.sources(codec, line))
@@ -96,7 +98,7 @@ def sentences(
     return [sources[index] for index in rng.permutation(len(sources))]
 
 
-def _made_up(model: TranslationModel, count: int, rng: np.random.Generator) -> list[str]:
+def _random_tokens(model: TranslationModel, count: int, rng: np.random.Generator) -> list[str]:
     columns = (
         [vocab.tokens[index] for index in rng.integers(len(vocab), size=count)]
         for vocab in (model.source_vocab, *model.factor_vocabs)

@@ -14,7 +14,7 @@ BUDGET_SECONDS = 140
 _REPEATS, _SECONDS_PER_PLAN = 5, 6
 _MARGIN = 0.97  # A smaller gain is noise, and does not unseat the best plan.
 _REMATCHES = 2
-_HARM = 1.05
+_MOST_SLOWDOWN = 1.05  # Of a single item, for graphs that are faster on many.
 
 
 class Workload(Protocol):
@@ -43,7 +43,7 @@ class Trial:
 
 
 def find_best(workload: Workload, deadline: float) -> tuple[Trial, list[Trial]]:
-    """The fastest trial that is right, and all of them. No trial starts too near the deadline."""
+    """The fastest correct trial, and all trials. No trial starts too near the deadline."""
     trials = {workload.default: _measure(workload, workload.default)}
     best = default = trials[workload.default]
     deadline -= 2 * _REMATCHES * default.seconds
@@ -60,24 +60,24 @@ def find_best(workload: Workload, deadline: float) -> tuple[Trial, list[Trial]]:
         raise InputError(
             f"no variant agrees with the portable graphs{listing(problems)}Run `verify`."
         )
-    if best is not default and not default.problem and not _holds_up(workload, best.plan):
+    if best is not default and not default.problem and not _wins_rematch(workload, best.plan):
         best = default
     return best, list(trials.values())
 
 
-def _holds_up(workload: Workload, plan: Plan) -> bool:
-    """Trials run one after the other, so the winner may only have met a quiet spell."""
+def _wins_rematch(workload: Workload, plan: Plan) -> bool:
+    """Times a plan against the default in turns, since the machine's load may have changed."""
     default = workload.default
-    if max(_in_turns(workload.prepare(plan), workload.prepare(default), _REMATCHES)) > _MARGIN:
+    if max(_time_ratios(workload.prepare(plan), workload.prepare(default), _REMATCHES)) > _MARGIN:
         return False
     if plan.variant == default.variant:
         return True
-    # Other graphs will run single items too.
-    alone = (workload.prepare(each, 1) for each in (for_little_work(plan, default), default))
-    return statistics.median(_in_turns(next(alone), next(alone), _REPEATS)) <= _HARM
+    # The new graphs will also run single items, which must not get slower.
+    new, old = workload.prepare(for_little_work(plan, default), 1), workload.prepare(default, 1)
+    return statistics.median(_time_ratios(new, old, _REPEATS)) <= _MOST_SLOWDOWN
 
 
-def _in_turns(run: Callable[[], Any], other: Callable[[], Any], rounds: int) -> list[float]:
+def _time_ratios(run: Callable[[], Any], other: Callable[[], Any], rounds: int) -> list[float]:
     """The time of `run` over that of `other`, in each round."""
     return [_timed(run)[0] / _timed(other)[0] for _ in range(rounds)]
 

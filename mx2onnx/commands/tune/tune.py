@@ -6,7 +6,8 @@ from pathlib import Path
 
 from mx2onnx.bundle import DECODER, ENCODER, Bundle, PathArg
 from mx2onnx.bundle.family import find_family
-from mx2onnx.commands.tune.sentences import SentencesWorkload, sentences
+from mx2onnx.bundle.verdict import open_unless_failed
+from mx2onnx.commands.tune.sentences import SentencesWorkload, sample_sentences
 from mx2onnx.commands.tune.trials import BUDGET_SECONDS, Trial, Workload, find_best
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
@@ -44,13 +45,14 @@ def tune(
     size: Size = None,
     resize: str | None = None,
     filter: str | None = None,
+    ignore_verdict: bool = False,
 ) -> Tuning:
     """Measure graph variants, threads and batch sizes, and save the winner for later runs.
 
     `data` is a text for a translator, and arrays or images for any other bundle or a `piece`.
     """
     deadline = time.monotonic() + BUDGET_SECONDS
-    opened = Bundle.open(bundle)
+    opened = open_unless_failed(bundle, ignore_verdict)
     opened.warn_if_random()
     path = None if data is None else user_path(data)
     pixels = Pixels(mean, std, bgr, size, resize, filter)
@@ -60,12 +62,12 @@ def tune(
     together = piece in (None, TRANSLATOR, ENCODER, DECODER)
     if model := family.translation_model(opened) if family and together else None:
         require_no_pixels(pixels)
-        text = sentences(model, model.codecs(src_lang, None, pretokenized)[0], path, encoding)
+        codec, _ = model.codecs(src_lang, None, pretokenized)
+        text = sample_sentences(model, codec, path, encoding)
         subject, workload = TRANSLATOR, SentencesWorkload(model, text, precision, threads, device)
     else:
-        from mx2onnx.commands.tune.arrays import (
-            ArraysWorkload,  # The rewrite rules are slow to import.
-        )
+        # Imported late, since the rewrite rules are slow to load.
+        from mx2onnx.commands.tune.arrays import ArraysWorkload
 
         if src_lang not in (None, "en") or pretokenized or encoding:
             raise InputError(

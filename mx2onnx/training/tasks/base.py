@@ -45,7 +45,7 @@ class Task(ABC):
 
     @abstractmethod
     def graph(self) -> ir.Model:
-        """From a batch to the logits of its "labels"."""
+        """The training graph, from a batch to the logits of its "labels"."""
 
     @abstractmethod
     def corpus(self, *texts: list[str]) -> Corpus:
@@ -61,7 +61,7 @@ class Task(ABC):
 
     @abstractmethod
     def params(self, weights: Mapping[str, Array]) -> dict[str, Array]:
-        """The file that MXNet loads, from all the weights of the bundle's graphs."""
+        """The arrays of the .params file for MXNet, from all the weights of the bundle's graphs."""
 
 
 def padded(rows: Sequence[Sequence[int]]) -> Array:

@@ -8,7 +8,7 @@ from mx2onnx.training.tasks.base import Task
 
 
 def task_for(bundle: Bundle, recipe: Recipe) -> Task:
-    """An option that would be ignored is an error: the user expects something of it."""
+    """The family's task. An option that it would ignore is an error."""
     kind: type[Task] | None = load_family(bundle).task()
     if kind is None:
         raise InputError(
@@ -16,9 +16,9 @@ def task_for(bundle: Bundle, recipe: Recipe) -> Task:
             f"{bundle.manifest.family} family. See docs/training.md for those that it can."
         )
     others = TASK_FIELDS - {*kind.files, *(f"valid_{field}" for field in kind.files), *kind.options}
-    if idle := sorted(argument(field) for field in others if getattr(recipe, field) is not None):
+    if unused := sorted(argument(field) for field in others if getattr(recipe, field) is not None):
         raise InputError(
-            f"{', '.join(idle)} cannot be used with {kind.description}, "
+            f"{', '.join(unused)} cannot be used with {kind.description}, "
             f"which trains on {' and '.join(map(argument, kind.files))}."
         )
     return kind(bundle, recipe)
