@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +54,17 @@ FILES = {
     "verify's report": Writer("verify graph --json", "report.json", ("graph/manifest.json",)),
     "verify's page": Writer("verify graph --html", "report.html", ("graph/manifest.json",)),
 }
-WRITERS = FOLDERS | FILES
+# These add to the cache of the bundle that is named last.
+CACHES = {
+    "optimize": Writer("optimize --precision int8 --data x.npy", "optimized", ("x.npy",)),
+    "optimize a translator": Writer("optimize --precision int8", "translator", TRANSLATOR),
+    "tune": Writer("tune --data x.npy", "optimized", ("x.npy",)),
+}
+PLANS = Writer("tune optimized --data x.npy --tuning-dir", "plans", ("x.npy",))
+WRITERS = FOLDERS | FILES | CACHES | {"tune's own folder": PLANS}
+OWN_FILES = ("notes.txt", "extra.onnx", "runs/1/scores.json", "training/plot.png", ".git/HEAD")
+OWN_FILES += ("derived/notes.txt", "derived/encoder-float32.old.onnx")
+OWN_FILES += ("derived/optimized-int8-old/model.fused-int8.onnx",)
 
 
 def each(writers):
@@ -61,12 +72,12 @@ def each(writers):
 
 
 def contents(folder):
-    """What a user sees, without the caches and the hidden files of a writer that was killed."""
+    """What a user sees, without the hidden files of a writer that was killed."""
     files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     return {
         path.as_posix(): (folder / path).read_bytes()
         for path in files
-        if not any(part == "derived" or part.endswith((".partial", ".lock")) for part in path.parts)
+        if not any(part.endswith((".partial", ".lock")) for part in path.parts)
     }
 
 
@@ -77,8 +88,9 @@ def edit_manifest(bundle, change):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """The working folder: two bundles, their originals and some data."""
+    """The working folder: bundles, their originals and some data."""
     monkeypatch.chdir(home := shutil.copytree(DATA, tmp_path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     nodes = [{"op": "null", "name": name, "inputs": []} for name in ("data", "weight")]
     nodes.append({"op": "dot", "name": "dot", "inputs": [[0, 0, 0], [1, 0, 0]]})
     symbol = {"nodes": nodes, "arg_nodes": [0, 1], "heads": [[2, 0, 0]]}
@@ -104,35 +116,69 @@ def write(cli):
 
 
 def add_own_files(folder):
-    for name in ("notes.txt", "extra.onnx", "runs/1/scores.json", "training/plot.png", ".git/HEAD"):
+    for name in OWN_FILES:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("mine")
     (folder / "data").symlink_to("../text.txt")
 
 
-@each(FOLDERS)
-def test_a_folder_keeps_the_users_files_and_its_modes(write, writer, home):
+@each(FOLDERS | CACHES | {"tune's own folder": PLANS})
+def test_a_folder_keeps_the_users_files_and_its_modes(write, writer):
     write(writer)
-    written = contents(home / "out")
-    add_own_files(home / "out")
-    own = contents(home / "out").items() - written.items()
-    private = {Path("out"): 0o700} | dict.fromkeys(Path("out").glob("*.json"), 384)
+    written = contents(out := Path(writer.output))
+    private = {out: 0o700} | dict.fromkeys(out.rglob("*.json"), 0o600)
+    private |= dict.fromkeys(out.glob("derived/optimized-*/*"), 0o600)
+    add_own_files(out)
+    own = contents(out).items() - written.items()
     for path, mode in private.items():
         path.chmod(mode)
     write(writer)
-    assert contents(home / "out").keys() == written.keys() | dict(own).keys()
-    assert len(own) == 6 and own <= contents(home / "out").items()
+    assert contents(out).keys() == written.keys() | dict(own).keys()
+    assert len(own) == len(OWN_FILES) + 1 and own <= contents(out).items()
     assert {path: path.stat().st_mode & 0o777 for path in private} == private
 
 
-@each(FOLDERS)
+@each(FOLDERS | CACHES | {"tune's own folder": PLANS})
 def test_another_tools_folder_stays(write, writer, home):
+    if writer is PLANS:
+        write(writer)  # It optimizes the bundle first.
     Path("out/training").mkdir(parents=True)
-    for name in ("manifest.json", "split.json", "training/log.jsonl"):
+    for name in ("manifest.json", "split.json", "training/log.jsonl", "tuning.json"):
         Path("out", name).write_text('{"step": 1}')
     before = contents(home)
-    assert "so it stays" in write(writer, status=2).err
+    error = write(writer, "out", status=2).err
+    assert ("manifest.json is damaged" if writer in CACHES.values() else "so it stays") in error
     assert contents(home) == before
+
+
+@each({"convert": FOLDERS["convert"], "train": FOLDERS["train"], "optimize": CACHES["optimize"]})
+def test_an_outdated_cache_goes_and_the_users_files_in_it_stay(write, writer):
+    write(CACHES["optimize"])
+    (graphs,) = Path("optimized/derived").glob("optimized-int8-*")
+    (graphs / "scores.txt").write_text("mine")
+    (graphs / "weights.bin").write_text("as beside a larger graph")
+    (link := Path("optimized/derived/photos")).symlink_to("../../text.txt")
+    edit_manifest(Path("optimized"), lambda m: m.update(weights_sha256="of another model"))
+    write(writer, "optimized")
+    assert [path.name for path in graphs.iterdir()] == ["scores.txt"] and link.is_symlink()
+    assert mx2onnx.Bundle.open("optimized")
+
+
+def test_a_translator_is_converted_beside_the_users_files_in_its_cache(demo_model, demo_copy):
+    add_own_files(demo_copy)
+    before = contents(demo_copy)
+    mx2onnx.convert(demo_model, demo_copy, heads=4, force=True)
+    assert contents(demo_copy) == before
+
+
+def test_replaced_plans_keep_their_link(write):
+    write(PLANS)
+    Path("linked").mkdir()
+    Path("linked/tuning.json").symlink_to("../plans/tuning.json")
+    inode = Path("plans/tuning.json").stat().st_ino
+    write(PLANS, "linked")
+    assert Path("linked/tuning.json").is_symlink()
+    assert Path("plans/tuning.json").stat().st_ino != inode
 
 
 @each(FILES)
@@ -151,10 +197,11 @@ def test_no_input_and_no_file_of_a_bundle_is_overwritten(write, writer, home):
     shutil.copytree("net", "again")
     bundled = "graph/model.onnx", "graph/reference.npz", "graph/derived/tuning.json"
     Path("alias.onnx").symlink_to(writer.reads[0])
+    write(writer)  # It may add to a bundle's cache.
     before = contents(home)
     for target in (*writer.reads, *bundled, "alias.onnx"):
         error = write(writer, target, status=2).err
-        assert "would overwrite" in error or writer in FOLDERS.values()
+        assert "would overwrite" in error or writer not in FILES.values()
         assert contents(home) == before
 
 
@@ -200,12 +247,11 @@ main(sys.argv[1:])
 
 
 @pytest.mark.slow
-@each(WRITERS | {"optimize": Writer("optimize --precision int8", "translator", ())})
+@each(WRITERS)
 def test_a_full_disk_and_a_kill_lose_nothing(write, writer, home):
     write(writer)
     if Path(writer.output).is_dir():
         add_own_files(Path(writer.output))
-        shutil.rmtree(Path(writer.output, "derived"), ignore_errors=True)  # To be made again.
     before = contents(home)
     command = [sys.executable, "-Bc", _FULL_THEN_KILLED, *writer.command.split(), writer.output]
     ended = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -216,26 +262,33 @@ def test_a_full_disk_and_a_kill_lose_nothing(write, writer, home):
     assert not [*home.rglob("*.partial"), *home.rglob("*.lock")]
 
 
-@each(FOLDERS)
-def test_a_kill_between_any_two_renamings_is_mended(write, writer, home, tmp_path, monkeypatch):
+@contextmanager
+def copies_before_renamings(folder, into):
     """A copy that is made before a renaming is what a kill there would leave."""
+    copies = []
+
+    def copying(rename):
+        def run(source, target):
+            copies.append(shutil.copytree(folder, into / str(len(copies)), symlinks=True))
+            rename(source, target)
+
+        return run
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "rename", copying(os.rename))
+        patch.setattr(os, "replace", copying(os.replace))
+        yield copies
+
+
+@each(FOLDERS)
+def test_a_kill_between_any_two_renamings_is_mended(write, writer, home, tmp_path):
     Path("place").mkdir()
     write(writer, "place/out")
     add_own_files(out := home / "place/out")
     for graph in out.glob("*.onnx"):
         graph.write_text("old")
-    names, copies = contents(out).keys(), []
-
-    def copying(rename):
-        def run(source, target):
-            copies.append(shutil.copytree("place", tmp_path / str(len(copies)), symlinks=True))
-            rename(source, target)
-
-        return run
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "rename", copying(os.rename))
-        patch.setattr(os, "replace", copying(os.replace))
+    names = contents(out).keys()
+    with copies_before_renamings("place", tmp_path) as copies:
         write(writer, "place/out")
     are_old = []
     for copy in copies:
@@ -243,14 +296,31 @@ def test_a_kill_between_any_two_renamings_is_mended(write, writer, home, tmp_pat
         with locked(copy / "out"):
             found = contents(copy / "out")
         assert found.keys() == names
-        graphs = [name for name in found if name.endswith(".onnx") and name != "extra.onnx"]
+        graphs = [name for name in found if name.endswith(".onnx") and name not in OWN_FILES]
         (is_old,) = {found[name] == b"old" for name in graphs}
         are_old.append(is_old)
     assert are_old[0] and not are_old[-1]
     write(writer, copies[len(copies) // 2] / "out")
 
 
-@pytest.mark.parametrize("old", ["graph", "translator"])
+@each({"optimize": CACHES["optimize"], "tune": CACHES["tune"]})
+def test_a_kill_between_any_two_renamings_in_a_cache_is_mended(write, writer, tmp_path):
+    write(writer)
+    add_own_files(out := Path(writer.output))
+    (out / "data").unlink()
+    before = contents(out)
+    with copies_before_renamings(out, tmp_path) as copies:
+        write(writer)
+    assert copies
+    for copy in copies:
+        assert mx2onnx.Session(copy).run({"data": np.load("x.npy")})
+        write(writer, copy)
+        assert contents(copy).keys() == before.keys()
+        assert all((copy / name).read_text() == "mine" for name in OWN_FILES)
+        assert not [*copy.rglob("*.partial"), *copy.rglob("*.lock")]
+
+
+@pytest.mark.parametrize("old", ["graph", "translator", "optimized"])
 def test_an_earlier_releases_bundle_leaves_nothing_stale(write, old, home):
     Path(old, "notes.txt").write_text("mine")
     write(FOLDERS["convert"], old)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from mx2onnx.bundle.added_files import ADDED_FILES, written_in_derived
 from mx2onnx.bundle.manifest import DECODER, ENCODER, FORMAT_VERSION, MANIFEST, Manifest, Piece
 from mx2onnx.errors import DamagedBundleError, InputError, Mx2onnxWarning, argument, listing, plural
-from mx2onnx.files.paths import PathArg, user_path
+from mx2onnx.files.paths import PathArg, real_path, user_path
 from mx2onnx.files.reading import read_json, require_unicode
 
 _Settings = TypeVar("_Settings", bound=BaseModel)
@@ -34,7 +34,7 @@ class Bundle:
         require_unicode(folder)
         path = folder / MANIFEST
         if not path.is_file():
-            cause = f"has no {MANIFEST}" if folder.exists() else "does not exist"
+            cause = f"has no {MANIFEST}" if real_path(folder).exists() else "does not exist"
             raise InputError(f"{folder} is not a bundle: it {cause}. Make one with `convert`.")
         try:
             document = read_json(path, "a bundle's manifest in JSON")

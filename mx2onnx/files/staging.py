@@ -15,7 +15,7 @@ from pathlib import Path
 from mx2onnx.errors import InputError, OutputExistsError, argument, first_few
 from mx2onnx.files.paths import descriptor_of, real_path, user_path
 
-_PATIENCE_SECONDS = 30  # Enough for another writer of the same cache file to finish.
+PATIENCE_SECONDS = 30  # Enough for another writer of the same cache file to finish.
 
 
 def require_room(
@@ -109,7 +109,7 @@ def staged(target: Path, replaces: Sequence[str] = ()) -> Iterator[Path]:
             _append(new, descriptor)
     else:
         scratch = _Scratch(real_path(target))
-        with locked(target, _PATIENCE_SECONDS), _reporting_write_errors(target):
+        with locked(target, PATIENCE_SECONDS), _reporting_write_errors(target):
             try:
                 yield scratch.make()
                 scratch.put_in_place(replaces)

@@ -10,7 +10,7 @@ from pathlib import Path
 from mx2onnx.bundle import Bundle
 from mx2onnx.bundle.added_files import DERIVED, KEY_LENGTH, cache_files
 from mx2onnx.files.reading import file_hash
-from mx2onnx.files.staging import staged
+from mx2onnx.files.staging import PATIENCE_SECONDS, locked, staged
 
 FOLDER = DERIVED
 # Part of every key. Change it only when the files that users have stored can no longer be used.
@@ -28,9 +28,10 @@ class Entry:
     def writing(self) -> Iterator[Path]:
         """Replace this entry, and then remove the same one of other models and formats."""
         derived = self.path.parent
-        own = cache_files(derived)
-        with staged(self.path, [path.name for path in own if path.parent == self.path]) as new:
-            yield new
+        with locked(self.path, PATIENCE_SECONDS):  # First, as it restores a killed writer's files.
+            own = cache_files(derived)
+            with staged(self.path, [path.name for path in own if path.parent == self.path]) as new:
+                yield new
         for outdated in set(_entries(derived, self.pattern)) - {self.path}:
             with suppress(OSError):  # A folder stays if the user has put something in it.
                 if outdated.is_dir():

@@ -12,7 +12,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.added_files import DERIVED, TUNING
-from mx2onnx.errors import InputError, warn
+from mx2onnx.errors import InputError, argument, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.reading import read_json
 from mx2onnx.files.staging import staged
@@ -154,6 +154,11 @@ def _read(path: Path) -> Results:
     document = read_json(path, "a tuning result in JSON")
     if isinstance(document, dict) and document.get("format_version") not in (None, FORMAT_VERSION):
         raise InputError(f"{path} is of another format version. Upgrade mx2onnx, or delete it.")
+    if isinstance(document, dict) and "results" not in document:  # Another tool's.
+        raise InputError(
+            f"{path} is not a result of `tune`, so it stays. "
+            f"Choose another folder with {argument('tuning_dir', to='tune')}."
+        )
     try:
         return Results.model_validate(document)
     except ValidationError:
