@@ -10,6 +10,7 @@ from mx2onnx.gluon.loader import load_mxnet
 
 # No test may reach the real zoo.
 os.environ["MXNET_GLUON_REPO"] = "http://127.0.0.1:9/"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For the tests that import onnxruntime themselves.
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -19,7 +19,7 @@ from mx2onnx.bundle import Bundle
 from mx2onnx.runtime.backend import PRECISIONS
 from mx2onnx.runtime.plans import cpu_name
 from mx2onnx.translation.model import TranslationModel
-from mx2onnx.translation.search import SearchOptions
+from mx2onnx.translation.rules import SearchOptions
 
 LENGTH = 25
 SHAPES = ((1, 1), (1, 4), (16, 4))

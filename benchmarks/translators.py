@@ -14,7 +14,7 @@ from mx2onnx.bundle import Bundle
 from mx2onnx.families.transformer.translation_model import stored_settings, stored_vocabs
 from mx2onnx.runtime.plans import Plan
 from mx2onnx.translation.batches import padded_batches, search_all
-from mx2onnx.translation.search import SearchOptions
+from mx2onnx.translation.rules import SearchOptions
 
 Ids = list[list[int]]
 Translate = Callable[[Ids, SearchOptions], Ids]

@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     from mx2onnx.training.autodiff.split import build_gradient as build_gradient
     from mx2onnx.training.run import train as train
     from mx2onnx.training.trainer import Trainer as Trainer
+    from mx2onnx.translation.rules import SearchOptions as SearchOptions
     from mx2onnx.translation.scoring import Score as Score
-    from mx2onnx.translation.search import SearchOptions as SearchOptions
     from mx2onnx.translation.translator import Translation as Translation
     from mx2onnx.translation.translator import Translator as Translator
 
@@ -57,7 +57,7 @@ _MODULES = {
     "OutputExistsError": "errors",
     "Report": "parity.report",
     "Score": "translation.scoring",
-    "SearchOptions": "translation.search",
+    "SearchOptions": "translation.rules",
     "Session": "runtime.session",
     "Trainer": "training.trainer",
     "Translation": "translation.translator",

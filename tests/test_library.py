@@ -3,9 +3,11 @@
 import ast
 import gc
 import io
+import os
 import pickle
 import pkgutil
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -77,3 +79,12 @@ def test_streams_and_the_collector_are_left_alone(mx, tmp_path, monkeypatch, cap
     assert mx2onnx.inspect(bundle).family == "symbol"
     assert (list(read_lines(None)), stdin.closed) == (["a line"], False)
     assert capfd.readouterr() == ("", "")
+
+
+def test_onnxruntime_reports_nothing_to_its_maker(demo_bundle, tmp_path):
+    """With telemetry on, it first stores an identifier for this machine."""
+    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    use = "import sys, mx2onnx; mx2onnx.Session(sys.argv[1], 'tgt_proj')"
+    subprocess.run([sys.executable, "-c", use, demo_bundle], env=environment, check=True)
+    assert not list(tmp_path.rglob("deviceid"))

@@ -33,7 +33,7 @@ def written_in(folder: Path) -> list[str]:
     return [MANIFEST, *files, *added, *derived]
 
 
-def require_harmless(
+def require_safe_output(
     target: Path,
     bundle: Bundle | None,
     inputs: Iterable[Path] = (),

@@ -11,7 +11,7 @@ from mx2onnx.cli.options import (
     Params,
     Plugins,
 )
-from mx2onnx.cli.output import require_harmless, say, write_json
+from mx2onnx.cli.output import require_safe_output, say, write_json
 from mx2onnx.cli.verify import show_report, show_settings
 from mx2onnx.errors import InputError, NoReferenceError
 
@@ -62,7 +62,7 @@ def convert(
     if require_proof and not verify:
         raise InputError("--require-proof and --no-verify contradict each other. Give one.")
     named_files = (value for value in context.obj.values() if isinstance(value, Path))
-    require_harmless(json, None, Path(model), params, *named_files)
+    require_safe_output(json, None, Path(model), params, *named_files)
     folder = mx2onnx.convert(
         model,
         output,
@@ -78,7 +78,7 @@ def convert(
     bundle = Bundle.open(folder)
     written = sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
     say(f"Wrote {folder} ({written / 1e6:.1f} MB): {', '.join(bundle.manifest.pieces)}")
-    require_harmless(json, folder, *(folder / s.path for s in bundle.manifest.sources.values()))
+    require_safe_output(json, folder, *(folder / s.path for s in bundle.manifest.sources.values()))
     report = Report.of(bundle, unproved="verification was turned off.")
     try:
         report = mx2onnx.verify(folder) if verify else report

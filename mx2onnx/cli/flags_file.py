@@ -1,7 +1,6 @@
 """The file that gives `migrate` flags for single models. `convert`'s own parser reads them."""
 
 import argparse
-import io
 import itertools
 import shlex
 from pathlib import Path
@@ -19,13 +18,9 @@ _TYPOGRAPHIC = "\u2018\u2019\u201c\u201d\u2013\u2014"
 
 def read_flags(path: Path) -> dict[str, dict[str, Any]]:
     """Each line is a model's path, and then flags as in a shell."""
-    from mx2onnx.files.reading import open_text, read_whole
+    from mx2onnx.files.reading import read_text
 
-    raw: Any = io.BytesIO(read_whole(path, "a file of flags"))
-    try:
-        lines = open_text(io.BufferedReader(raw)).read().splitlines()
-    except UnicodeError:
-        raise InputError(f"{path} is not text in UTF-8. Save it as that.") from None
+    lines = read_text(path, "a file of flags").splitlines()
     options: dict[str, dict[str, Any]] = {}
     problems, command = [], _convert_command()
     for number, line in enumerate(map(str.strip, lines), 1):

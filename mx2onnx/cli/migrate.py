@@ -5,7 +5,6 @@ import typer
 
 import mx2onnx
 from mx2onnx.cli.flags_file import read_flags
-from mx2onnx.cli.options import IgnoreVerdict
 from mx2onnx.cli.output import say, show_table
 
 
@@ -27,7 +26,9 @@ def migrate(
         typer.Option(metavar="GB", help="For each model; by default the jobs share 3/4 of all."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Also redo what is unchanged.")] = False,
-    ignore_verdict: IgnoreVerdict = False,
+    ignore_verdict: Annotated[
+        bool, typer.Option("--ignore-verdict", help="Disregard a later `verify` that FAILED.")
+    ] = False,
 ) -> None:
     """Convert and prove every model in a tree, and write report.html and report.json.
 

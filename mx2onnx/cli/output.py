@@ -42,7 +42,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
-def require_harmless(target: Path | None, bundle: Path | None, *inputs: Path | None) -> None:
+def require_safe_output(target: Path | None, bundle: Path | None, *inputs: Path | None) -> None:
     """Refuse an output file before the work is done, and never write over what is being read."""
     from mx2onnx.bundle import Bundle, own_files
 
@@ -50,7 +50,7 @@ def require_harmless(target: Path | None, bundle: Path | None, *inputs: Path | N
         return
     target = user_path(target)
     opened = Bundle.open(bundle) if bundle and target.is_file() else None
-    own_files.require_harmless(target, opened, filter(None, inputs))
+    own_files.require_safe_output(target, opened, filter(None, inputs))
     if target.is_file() and _is_standard_input(target):
         raise OutputExistsError(
             f"writing {target} would overwrite the file on standard input. "

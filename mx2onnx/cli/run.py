@@ -20,7 +20,7 @@ from mx2onnx.cli.options import (
     pick,
     shared_flags,
 )
-from mx2onnx.cli.output import complain, require_harmless, say
+from mx2onnx.cli.output import complain, require_safe_output, say
 from mx2onnx.errors import InputError, first_few, plural
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def run(
     def open_piece(name: str | None) -> "Session":
         return mx2onnx.Session(bundle, name, seed=seed, **pick(flags, RUNNING))
 
-    require_harmless(output, bundle, data, text, labels)
+    require_safe_output(output, bundle, data, text, labels)
     series = forecast.SeriesFlags(quantiles, samples, columns, items, freq, date_format, decimal)
     if series.asks_for_forecast(data):
         forecast.forecast(context, series)
@@ -118,7 +118,7 @@ def run(
         session = open_piece(piece)
         rows = session.read(data, **pick(flags, PIXELS))
         if rows.files and data.is_dir():
-            require_harmless(output, None, *(data / name for name in rows.files))
+            require_safe_output(output, None, *(data / name for name in rows.files))
         if shows_predictions:
             at_a_time = batch_size or (1 if rows.files else _ROWS_AT_A_TIME)
             records = session.predict(rows, top, labels=labels, batch_size=at_a_time, output=output)

@@ -19,7 +19,7 @@ from mx2onnx.cli.options import (
     TextOutput,
     shared_flags,
 )
-from mx2onnx.cli.output import require_harmless, write_lines
+from mx2onnx.cli.output import require_safe_output, write_lines
 
 
 @shared_flags(*TOKENIZING, "bpe", *RUNNING)
@@ -45,7 +45,7 @@ def score(
     """
     from mx2onnx.text.lines import count_lines, read_lines
 
-    require_harmless(output, bundle, source, target, flags["bpe"])
+    require_safe_output(output, bundle, source, target, flags["bpe"])
     total = count_lines([source, target], encoding)
     translator = mx2onnx.Translator(bundle, **flags)
     texts = read_lines(source, encoding), read_lines(target, encoding)

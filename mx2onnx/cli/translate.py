@@ -19,7 +19,7 @@ from mx2onnx.cli.options import (
     TextOutput,
     shared_flags,
 )
-from mx2onnx.cli.output import require_harmless, write_lines
+from mx2onnx.cli.output import require_safe_output, write_lines
 
 
 @shared_flags(*TOKENIZING, "bpe", *RUNNING)
@@ -79,7 +79,7 @@ def translate(
         no_unk=no_unk,
     )
     is_file = source is not None and source.is_file()
-    require_harmless(output, bundle, source, flags["bpe"], prefixes, shortlist)
+    require_safe_output(output, bundle, source, flags["bpe"], prefixes, shortlist)
     total = count_lines([source, prefixes], encoding)
     translator = mx2onnx.Translator(bundle, shortlist=shortlist, **flags)
     lines = read_lines(source, encoding)

@@ -6,7 +6,7 @@ import typer
 
 import mx2onnx
 from mx2onnx.cli.options import DATA, PIXELS, TOKENIZING, BundleDir, Plugins, shared_flags
-from mx2onnx.cli.output import require_harmless, say, show_table, write_json
+from mx2onnx.cli.output import require_safe_output, say, show_table, write_json
 from mx2onnx.errors import NoReferenceError, first_few, listing
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def verify(
       mx2onnx verify my-model-onnx --expect news.en news.old.de --beam 5
     """
     for output in (json, html):
-        require_harmless(output, bundle, inputs, outputs, source, *expect or ())
+        require_safe_output(output, bundle, inputs, outputs, source, *expect or ())
     try:
         report = mx2onnx.verify(
             bundle,

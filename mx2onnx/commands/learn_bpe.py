@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 
 from mx2onnx.bundle import PathArg
-from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.errors import InputError, warn
 from mx2onnx.files.paths import user_path
-from mx2onnx.files.staging import require_room, staged
+from mx2onnx.files.staging import require_replaceable, staged
 from mx2onnx.progress import track
 from mx2onnx.source.bpe import is_bpe_codes
 from mx2onnx.text.lines import read_lines
@@ -45,8 +45,8 @@ def learn_bpe(
     """
     given = [texts] if isinstance(texts, str | PathLike) else texts
     paths, target = [user_path(path) for path in given], user_path(output)
-    require_harmless(target, None, paths)
-    require_room(target, "a file of BPE codes", is_bpe_codes, force=force)
+    require_safe_output(target, None, paths)
+    require_replaceable(target, "a file of BPE codes", is_bpe_codes, force=force)
     words: Counter[str] = Counter()
     for path in paths:
         words.update(_segmented_words(path, encoding))

@@ -10,11 +10,11 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg
-from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
-from mx2onnx.files.staging import require_room, staged
+from mx2onnx.files.staging import require_replaceable, staged
 from mx2onnx.progress import track
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.codec import line_tokens
@@ -70,8 +70,8 @@ def shortlist(
     model = TranslationModel.of(open_unless_failed(bundle, ignore_verdict))
     text, written = user_path(source), user_path(output)
     translations, codes = (None if p is None else user_path(p) for p in (target, bpe))
-    require_harmless(written, model.bundle, filter(None, (text, translations, codes)))
-    require_room(written, "a vocabulary map", is_vocabulary_map, force=force)
+    require_safe_output(written, model.bundle, filter(None, (text, translations, codes)))
+    require_replaceable(written, "a vocabulary map", is_vocabulary_map, force=force)
     total = count_lines([text, translations], encoding)
     reader, writer = model.codecs(src_lang, tgt_lang, pretokenized, codes)
     unknown = UnknownTokens("the sources"), UnknownTokens("the targets")

@@ -2,13 +2,14 @@
 
 import pkgutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from mx2onnx.bundle.family import family_homes
 from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.families.base import Family
 from mx2onnx.source.archives import Archives
-from mx2onnx.source.locate import Checkpoint, Claims, locate, names_symbol
+from mx2onnx.source.locate import Checkpoint, Claims, locate, names_symbol, symbol_named_like
 
 
 def zoo_family(name: str) -> Family | None:
@@ -29,7 +30,13 @@ def find_checkpoint(path: Path, params: Path | None, archives: Archives) -> Chec
     claims = folder_claims()
     # An archive in a folder is the model only if nothing else is.
     as_it_is = path.is_dir() and (params is not None or names_symbol(path))
-    return locate(path if as_it_is else archives.model(path, claims), params, claims)
+    found = locate(path if as_it_is else archives.model(path, claims), params, claims)
+    if found.params and not found.symbol:
+        # Weights that a family knows need no symbol, so a likely one must not take them from it.
+        likely = symbol_named_like(found.params)
+        if likely and family_taking(found) is None:
+            return replace(found, symbol=likely)
+    return found
 
 
 def family_taking(checkpoint: Checkpoint) -> Family | None:

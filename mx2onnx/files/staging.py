@@ -18,7 +18,7 @@ from mx2onnx.files.paths import descriptor_of, real_path, user_path
 PATIENCE_SECONDS = 30  # Enough for another writer of the same cache file to finish.
 
 
-def require_room(
+def require_replaceable(
     target: Path,
     kind: str,
     is_kind: Callable[[Path], bool],

@@ -1,6 +1,7 @@
 """Importing onnxruntime, which is an optional dependency."""
 
 import functools
+import os
 from typing import Any
 
 from mx2onnx.errors import MissingDependencyError
@@ -8,6 +9,8 @@ from mx2onnx.errors import MissingDependencyError
 
 @functools.cache
 def load_onnxruntime() -> Any:
+    # Its official builds send usage data to their maker, unless this is set before they load.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
     except ImportError:

@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
-from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.errors import InputError
 from mx2onnx.files.paths import real_path
 from mx2onnx.files.staging import staged
@@ -22,7 +22,7 @@ def write_model(
 
     `shapes` stores what ONNX can infer of each inner tensor. `read` are its source files.
     """
-    require_harmless(path, None, read)
+    require_safe_output(path, None, read)
     if shapes:
         ShapeInferencePass()(model)
     with staged(path) as new, reporting_invalid_graphs():

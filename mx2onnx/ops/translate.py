@@ -12,6 +12,7 @@ from mx2onnx.errors import (
     UnsupportedError,
     UnsupportedOperatorError,
     argument,
+    call,
     first_few,
     listing,
     plural,
@@ -195,7 +196,7 @@ def require_translatable(symbol: Symbol, origin: str) -> None:
         raise UnsupportedOperatorError(
             f"{origin} is an MXNet int8 model, whose quantized operators have no translation. "
             "Convert the float original, and quantize its bundle with "
-            f"{argument('precision', 'int8', to='optimize')}. For convolutions, also give sample "
+            f"{call('optimize', 'BUNDLE', precision='int8')}. For convolutions, also give sample "
             f"inputs with {argument('data', to='optimize')}.",
             operators=problems,
         )

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from mx2onnx.bundle import DECODER, Bundle, text_hash
+from mx2onnx.bundle.added_files import DERIVED
 from mx2onnx.bundle.family import example_sizes
 from mx2onnx.errors import InputError
 from mx2onnx.files.reading import file_hash
@@ -17,7 +18,6 @@ from mx2onnx.parity.inputs.from_graph import generated_samples
 from mx2onnx.parity.report import PieceReport, Report
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.runtime.backend import PRECISIONS, run_graph
-from mx2onnx.runtime.derived import FOLDER
 from mx2onnx.runtime.variants import OptimizedGraphs, open_variant
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.bpe import read_bpe_codes
@@ -28,7 +28,9 @@ from mx2onnx.translation.model import TranslationModel
 
 Finding = tuple[Path, str | None]  # A file, and what is wrong with it, if anything.
 ROWS = ("text files", "derived files")
-_REMAKE = f"Delete {FOLDER}/, which is made again. If you had run `optimize`, run it again."
+_REMAKE = (
+    f"Delete {DERIVED}/, which is made again, and `verify`. If you had run `optimize`, repeat that."
+)
 # Format version 1 stored no hashes of its text files, so these make them again from their sources.
 _REREAD: dict[str, Callable[[Path], str]] = {
     "vocab": lambda path: read_vocab(path).to_json(),

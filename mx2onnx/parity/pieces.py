@@ -20,7 +20,7 @@ from mx2onnx.parity.layers.report import LayersReport
 from mx2onnx.parity.reference import Reference, Sample
 from mx2onnx.parity.report import PieceReport
 from mx2onnx.parity.rounding import is_rounding
-from mx2onnx.parity.sensitivity import Shaken, undetectable_nodes
+from mx2onnx.parity.sensitivity import NoisyGraph, undetectable_nodes
 from mx2onnx.parity.tolerance import Tolerance, known_values, relative_error
 from mx2onnx.runtime.backend import runtime_errors
 
@@ -236,13 +236,13 @@ class _RoundingNoise:
 
     def __init__(self, graph: Path, device: str) -> None:
         self._graph, self._device = graph, device
-        self._noisy: Shaken | None = None
+        self._noisy: NoisyGraph | None = None
         ops = {node.op_type for node in load_graph(graph).graph.all_nodes()}
         self.has_ranking = bool(ops & {"TopK", "NonMaxSuppression"})
 
     def draws(self, inputs: Mapping[str, Array]) -> Iterator[tuple[list[Array], list[Array]]]:
         try:
-            self._noisy = self._noisy or Shaken(self._graph, self._device, rounding=True)
+            self._noisy = self._noisy or NoisyGraph(self._graph, self._device, rounding=True)
             yield from self._noisy.draws(inputs)
         except InputError:
             return

@@ -11,9 +11,9 @@ import onnx_ir as ir
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, TensorSpec
 from mx2onnx.errors import InputError, argument
+from mx2onnx.graph.random_nodes import is_draw
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.parity.reference import Reference, Sample
-from mx2onnx.parity.sensitivity import is_draw
 from mx2onnx.runtime.feeds import cast_exactly
 from mx2onnx.runtime.seeding import has_draws
 

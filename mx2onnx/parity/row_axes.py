@@ -20,7 +20,7 @@ _MOST_ATTEMPTS = 12
 _MOST_NODES, _MOST_BYTES = 20_000, 2**30  # Beyond these, loading a graph takes long by itself.
 
 
-def show_row_axes(bundle: Bundle, name: str, examples: Mapping[str, int]) -> RowAxes | None:
+def find_bundle_row_axes(bundle: Bundle, name: str, examples: Mapping[str, int]) -> RowAxes | None:
     """The axes along which a batch may be split, or None to find them later on the user's data."""
     piece = bundle.piece(name)
     graph = load_graph(bundle.path(piece.file)).graph

@@ -11,6 +11,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
+from mx2onnx.graph.random_nodes import is_draw
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.runtime.backend import load_onnxruntime, open_graph, run_graph
 
@@ -36,7 +37,7 @@ _EXACT = """Abs Cast CastLike Ceil Clip Concat Compress Constant ConstantOfShape
     Unique Unsqueeze Where""".split()  # noqa: SIM905
 
 
-class Shaken:
+class NoisyGraph:
     """A copy of a graph in which noise can be switched on after each group of nodes.
 
     With `rounding`, the noise is as small as rounding, and only follows operators that round.
@@ -145,7 +146,7 @@ def undetectable_nodes(
 
     The error is tried at each of its `multiples`.
     """
-    shaken = Shaken(graph, device, rounding=False)
+    shaken = NoisyGraph(graph, device, rounding=False)
     unseen = dict(enumerate(shaken.groups))
     for times, inputs in itertools.product(multiples, cases):
         clean = shaken.run(inputs) if unseen else []
@@ -185,10 +186,6 @@ def seed_draws(root: GraphProto) -> None:
     for node in (node for graph in _all_graphs(root) for node in graph.node):
         if is_draw(node.op_type) and all(each.name != "seed" for each in node.attribute):
             node.attribute.append(helper.make_attribute("seed", _seed(node.output[0])))
-
-
-def is_draw(op_type: str) -> bool:
-    return op_type.startswith(("Random", "Multinomial", "Bernoulli"))
 
 
 def _seed(name: str) -> float:

@@ -21,7 +21,7 @@ from mx2onnx.parity.expected_translations import compare_translations
 from mx2onnx.parity.report import Report
 from mx2onnx.parity.stored_samples import FILE as SAMPLES
 from mx2onnx.parity.update_verdict import update_verdict
-from mx2onnx.runtime.data import by_name_if_possible, piece_data, require_no_pixels
+from mx2onnx.runtime.data import arrays_or_path, piece_data, require_no_pixels
 from mx2onnx.runtime.feeds import read_arrays
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.translation.translator import Translator
@@ -113,11 +113,15 @@ def verify(
     try:
         report = compare(opened) if is_custom else _live_or_replayed(opened, compare)
         if all(each.verdict == "not compared" for each in report.pieces):
-            raise NoReferenceError(f"every output of {opened.folder} is random, or was not stored.")
+            raise NoReferenceError(
+                f"every output of {opened.folder} is random, or was not stored. Convert the part "
+                f"before its random operators with {argument('cut_at', to='convert')}, or verify "
+                "it where MXNet is."
+            )
         if fix_sizes and not (is_custom or report.replayed):
             opened, report = _with_sizes_fixed(opened, report, compare)
     except NoReferenceError as error:
-        report = Report.of(opened, unproved=str(error))
+        report = Report.of(opened, unproved=str(error), remedies=list(error.remedies))
         if files.pieces or (expected and not is_custom):
             report.reference = "the expected translations only" if expected else "its own records"
             report.notes, report.unproved = [f"The pieces were not compared: {error}"], None
@@ -169,7 +173,7 @@ def _read_inputs(
     bundle: Bundle, piece: str | None, given: PathArg | Arrays | None, pixels: Pixels, at_once: bool
 ) -> tuple[Given | None, str | None, list[str]]:
     """The inputs, the piece that takes them, and notes on how images were prepared."""
-    found = None if given is None else by_name_if_possible(given)
+    found = None if given is None else arrays_or_path(given)
     if not isinstance(found, Path):
         require_no_pixels(pixels)
         return found, piece, []

@@ -15,7 +15,7 @@ from mx2onnx.bundle import Bundle, PathArg, RowAxes, TensorSpec
 from mx2onnx.bundle.family import example_sizes
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
-from mx2onnx.files.reading import read_bytes
+from mx2onnx.files.reading import is_zip, read_bytes
 from mx2onnx.runtime.backend import open_graph, run_graph
 from mx2onnx.runtime.dataset import TRIAL_ROWS, Data, RowFinder, Split, spread
 from mx2onnx.runtime.feeds import fit_inputs, read_arrays
@@ -105,7 +105,7 @@ def open_data(
     A free height and width that are among the `examples` take those sizes. Without `find_rows`,
     rows are taken to be independent along "batch", or else along the first axis.
     """
-    pixels, found = pixels or Pixels(), by_name_if_possible(given)
+    pixels, found = pixels or Pixels(), arrays_or_path(given)
     find_rows = find_rows or (lambda _: declared_row_axes(specs, ()))
     if isinstance(found, Path) and _holds_images(found):
         return ImageData(found, ImageInput.of(specs, pixels, examples or {}), find_rows)
@@ -130,7 +130,7 @@ def piece_data(
     `specs` replace the piece's inputs, for an export that changed them. With `tries_size`, the
     first image is run, so that a wrong size is refused early.
     """
-    described, found = bundle.piece(piece), by_name_if_possible(given)
+    described, found = bundle.piece(piece), arrays_or_path(given)
     specs = specs or described.inputs
 
     def lazy_run() -> Run:
@@ -163,12 +163,12 @@ def _holds_images(path: Path) -> bool:
     return True
 
 
-def by_name_if_possible(given: PathArg | Arrays) -> Arrays | Path:
+def arrays_or_path(given: PathArg | Arrays) -> Arrays | Path:
     """The arrays by name, for a mapping or an `.npz`. For any other file or folder, its path."""
     if isinstance(given, Mapping):
         return given
     path = user_path(given)
-    return read_arrays(path) if not path.is_dir() and read_bytes(path, 2) == b"PK" else path
+    return read_arrays(path) if not path.is_dir() and is_zip(path) else path
 
 
 def require_no_pixels(pixels: Pixels) -> None:

@@ -12,7 +12,6 @@ from mx2onnx.bundle.added_files import DERIVED, KEY_LENGTH, cache_files
 from mx2onnx.files.reading import file_hash
 from mx2onnx.files.staging import PATIENCE_SECONDS, locked, staged
 
-FOLDER = DERIVED
 # Part of every key. Change it only when the files that users have stored can no longer be used.
 FORMAT = "0.1.0"
 

@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle, PathArg, TensorSpec
-from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.errors import InputError, call, warn
 from mx2onnx.files.paths import user_path
@@ -145,7 +145,7 @@ class Session:
 
     def _output_file(self, output: PathArg, data: Data, labels: Path | None = None) -> Path:
         path = user_path(output)
-        require_harmless(path, self._bundle, filter(None, [*data.read_from(), labels]))
+        require_safe_output(path, self._bundle, filter(None, [*data.read_from(), labels]))
         return path
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from mx2onnx.errors import InputError
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text import subwords
-from mx2onnx.text.conventions import PLAIN_QUOTES, Habits
+from mx2onnx.text.conventions import PLAIN_QUOTES, Conventions
 from mx2onnx.text.sentences import split_sentences
 from mx2onnx.text.unknown import UnknownTokens
 
@@ -90,7 +90,7 @@ class MosesCodec(PretokenizedCodec):
         self,
         vocab: Vocab,
         language: str,
-        habits: Habits,
+        habits: Conventions,
         codes: Callable[[], str | None],
         refusal: str | None = None,
     ) -> None:

@@ -17,7 +17,7 @@ _WORD_MARKS = {"\u2581": "SentencePiece", "\u0120": "byte-level BPE", "##": "Wor
 _LEAST_MARKED = 0.05
 
 
-class Habits(BaseModel, frozen=True):
+class Conventions(BaseModel, frozen=True):
     """The options with which Moses tokenised the training text."""
 
     lowercase: bool

@@ -11,12 +11,12 @@ from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.codec import MosesCodec
 from mx2onnx.text.codes_from_vocab import cached_codes
-from mx2onnx.text.conventions import Habits, other_tokeniser
+from mx2onnx.text.conventions import Conventions, other_tokeniser
 from mx2onnx.text.languages import OTHER, depends_on_language, given_language, shown_languages
 
 
 class _StoredHabits(BaseModel):
-    """The source's `Habits`. Bundles of formats 1 and 2 do not store them."""
+    """The source's `Conventions`. Bundles of formats 1 and 2 do not store them."""
 
     lowercase: bool | None = None
     split_hyphens: bool | None = None
@@ -43,7 +43,7 @@ def moses_codecs(
         "src_lang": given_language(src_lang, "src_lang") or stored.source,
         "tgt_lang": given_language(tgt_lang, "tgt_lang") or stored.target,
     }
-    habits = Habits.of(source).model_copy(
+    habits = Conventions.of(source).model_copy(
         update=bundle.settings(_StoredHabits).model_dump(exclude_none=True)
     )
     source_codes = bpe or stored_codes(bundle)
@@ -60,7 +60,7 @@ def moses_codecs(
         MosesCodec(
             target,
             languages["tgt_lang"] or OTHER,
-            habits if target is source else Habits.of(target),
+            habits if target is source else Conventions.of(target),
             partial(_codes, target_codes, target),
             refusal,
         ),
@@ -73,7 +73,7 @@ def _codes(path: Path | None, vocab: Vocab) -> str | None:
 
 def _stored_languages(bundle: Bundle, source: Vocab, target: Vocab) -> Languages:
     stored = bundle.manifest.languages or Languages()
-    if bundle.manifest.settings.keys() >= Habits.model_fields.keys():
+    if bundle.manifest.settings.keys() >= Conventions.model_fields.keys():
         return stored
     # Formats 1 and 2 left out English and German.
     return Languages(

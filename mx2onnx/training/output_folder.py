@@ -17,7 +17,7 @@ from mx2onnx.bundle.verdict import Failure, write_verdict
 from mx2onnx.errors import InputError, OutputExistsError, argument
 from mx2onnx.files.paths import real_path
 from mx2onnx.files.reading import file_hash
-from mx2onnx.files.staging import require_room, staged
+from mx2onnx.files.staging import require_replaceable, staged
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.graph.writer import write_graphs
 from mx2onnx.source.params import write_params
@@ -44,7 +44,7 @@ def require_room_to_train(
             "folder."
         )
     earlier = is_log(folder / LOG) or is_checkpoint(folder / CHECKPOINT)
-    require_room(
+    require_replaceable(
         folder,
         "a bundle",
         lambda folder: earlier or is_bundle(folder),

@@ -16,7 +16,7 @@ from pydantic import JsonValue
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import PathArg
 from mx2onnx.bundle.added_files import CHECKPOINT
-from mx2onnx.bundle.own_files import require_harmless, written_in
+from mx2onnx.bundle.own_files import require_safe_output, written_in
 from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.errors import DamagedBundleError, InputError, argument, warn
 from mx2onnx.files.paths import user_path
@@ -154,7 +154,7 @@ class Trainer:
 
     def save_checkpoint(self, path: PathArg, notes: JsonValue = None) -> None:
         """Write all that training needs to go on, whole or not at all, with the caller's notes."""
-        require_harmless(user_path(path), None, self._read, may_replace=[CHECKPOINT])
+        require_safe_output(user_path(path), None, self._read, may_replace=[CHECKPOINT])
         write_checkpoint(
             user_path(path), self._progress.model_copy(update={"notes": notes}), self._state()
         )

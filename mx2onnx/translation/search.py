@@ -9,7 +9,6 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
 from mx2onnx.translation.rules import CompleteOptions, Hypothesis, SearchRules
-from mx2onnx.translation.rules import SearchOptions as SearchOptions
 
 
 class Distributions(NamedTuple):

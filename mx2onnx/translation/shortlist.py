@@ -1,7 +1,6 @@
 """Which target tokens a source may lead to: CTranslate2's vocabulary map, or Sockeye's lexicon."""
 
 import bisect
-import io
 import operator
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError, first_few, plural, warn
-from mx2onnx.files.reading import open_text, read_bytes, read_whole, wrong_kind
+from mx2onnx.files.reading import read_bytes, read_text, wrong_kind
 from mx2onnx.source.vocab import Vocab
 
 _EXPECTED = "a shortlist"
@@ -118,19 +117,14 @@ def _read_vocabulary_map(path: Path, source: Vocab, target: Vocab) -> _Targets:
 
 def _entries(path: Path) -> Iterator[tuple[list[str], list[str]]]:
     """Each line's source and target tokens. Only a plain space separates tokens."""
-    content = read_whole(path, _EXPECTED)
-    try:
-        for number, line in enumerate(open_text(io.BufferedReader(io.BytesIO(content))), 1):
-            key, tab, tokens = line.rstrip("\r\n").partition("\t")
-            if "\0" in line:
-                raise wrong_kind(path, _EXPECTED, "has NUL characters. Save it as UTF-8 text")
-            if line.strip() and (not tab or "\t" in tokens.rstrip()):
-                cause = f"has {'several tabs' if tab else 'no tab'} in line {number}. {_LAYOUT}"
-                raise wrong_kind(path, _EXPECTED, cause)
-            if line.strip():
-                yield _words(key), _words(tokens.rstrip("\t"))
-    except UnicodeError as error:
-        raise wrong_kind(path, _EXPECTED, f"is not UTF-8 text ({error}). Save it so") from None
+    for number, line in enumerate(read_text(path, _EXPECTED).split("\n"), 1):
+        if not line.strip():
+            continue
+        key, tab, tokens = line.partition("\t")
+        if not tab or "\t" in tokens.rstrip():
+            cause = f"has {'several tabs' if tab else 'no tab'} in line {number}. {_LAYOUT}"
+            raise wrong_kind(path, _EXPECTED, cause)
+        yield _words(key), _words(tokens.rstrip("\t"))
 
 
 def _words(text: str) -> list[str]:

@@ -15,7 +15,7 @@ from mx2onnx.translation.batches import padded_batches, search_all
 from mx2onnx.translation.in_place import InPlaceEngine
 from mx2onnx.translation.model import TranslationModel
 from mx2onnx.translation.portable import PortableEngine
-from mx2onnx.translation.search import SearchOptions
+from mx2onnx.translation.rules import SearchOptions
 from tests.transformers import UNEQUAL, save_transformer
 
 

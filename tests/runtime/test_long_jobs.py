@@ -13,7 +13,7 @@ import pytest
 import mx2onnx
 from models.number_words import english, german
 from mx2onnx.text import lines
-from mx2onnx.translation.search import SearchOptions
+from mx2onnx.translation.rules import SearchOptions
 
 NUMBERS = range(100, 160)
 

@@ -8,7 +8,7 @@ from mx2onnx import Bundle, InputError
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.codec import MosesCodec, PretokenizedCodec, line_tokens, split_to_fit
 from mx2onnx.text.codes_from_vocab import recover_codes
-from mx2onnx.text.conventions import Habits, other_tokeniser
+from mx2onnx.text.conventions import Conventions, other_tokeniser
 from mx2onnx.text.subwords import MAX_WORD
 from mx2onnx.translation.model import TranslationModel
 
@@ -19,7 +19,7 @@ def vocab_of(*tokens):
 
 def codec(*tokens):
     vocab = vocab_of(*tokens)
-    return MosesCodec(vocab, "en", Habits.of(vocab), lambda: recover_codes(vocab))
+    return MosesCodec(vocab, "en", Conventions.of(vocab), lambda: recover_codes(vocab))
 
 
 def test_source_ids_are_gluonnlps(shared, multi30k_bundle):

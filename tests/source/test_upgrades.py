@@ -117,5 +117,7 @@ def test_a_quantized_node_is_not_taken_for_its_float_subgraph(mx):
 
 
 def test_an_int8_model_is_refused_with_advice(shared, tmp_path):
-    with pytest.raises(UnsupportedOperatorError, match=r"MXNet int8.*optimize\(precision='int8'\)"):
+    with pytest.raises(
+        UnsupportedOperatorError, match=r"MXNet int8.*optimize\('BUNDLE', precision='int8'\)"
+    ):
         mx2onnx.convert(shared / "as-saved/mkldnn-int8/model-symbol.json", tmp_path / "out")

@@ -10,7 +10,7 @@ from mx2onnx.commands.convert.resolve_model import resolve_model
 from mx2onnx.commands.convert.write_bundle import write_bundle
 from mx2onnx.families.catalog import checkpoint_family, zoo_family
 from mx2onnx.files.paths import user_path
-from mx2onnx.files.staging import locked, refuse_to_overwrite, require_room
+from mx2onnx.files.staging import locked, refuse_to_overwrite, require_replaceable
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import require_opset
 from mx2onnx.source.archives import Archives
@@ -52,7 +52,7 @@ def convert(
         name = source if isinstance(source, str) else source.name
         folder = Path(f"{name}-onnx") if output is None else user_path(output)
         with locked(folder):
-            require_room(folder, "a bundle", is_bundle, force=force)
+            require_replaceable(folder, "a bundle", is_bundle, force=force)
             refuse_to_overwrite(folder, filter(None, (found.weights, options.labels)))
             converted = family.convert(source, options)
             converted.stated[:0] = found.stated

@@ -21,7 +21,7 @@ from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.model_file import reporting_invalid_graphs
 from mx2onnx.graph.opset import set_opset
 from mx2onnx.graph.writer import write_graphs
-from mx2onnx.parity.row_axes import show_row_axes
+from mx2onnx.parity.row_axes import find_bundle_row_axes
 from mx2onnx.source.archives import Archives
 from mx2onnx.translation.derived import derive_defaults
 from mx2onnx.version import __version__
@@ -79,7 +79,7 @@ def write_bundle(
         if not family.independent_rows:
             bundle = Bundle(new, manifest)
             for piece, described in manifest.pieces.items():
-                described.rows = show_row_axes(bundle, piece, family.example_sizes(bundle))
+                described.rows = find_bundle_row_axes(bundle, piece, family.example_sizes(bundle))
         (new / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         if translator := family.translation_model(Bundle.open(new)):
             derive_defaults(translator)

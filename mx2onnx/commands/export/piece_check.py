@@ -16,7 +16,7 @@ from mx2onnx.graph.writer import write_graphs
 from mx2onnx.parity.detections import in_order_of
 from mx2onnx.parity.inputs.from_graph import generated_samples
 from mx2onnx.parity.rounding import is_rounding
-from mx2onnx.parity.sensitivity import Shaken
+from mx2onnx.parity.sensitivity import NoisyGraph
 from mx2onnx.parity.tolerance import MAX_FLOAT16_ERROR, Agreement, Tolerance
 from mx2onnx.runtime.backend import open_graph, run_graph
 from mx2onnx.runtime.dataset import Data
@@ -78,7 +78,7 @@ class Baseline:
             results = list(map(in_order_of, results, expected, itertools.repeat(tolerance)))
         agreement = tolerance.agreement(self._names, results, expected)
         if agreement.problem:
-            shaken = Shaken(self._path, "cpu", rounding=True)
+            shaken = NoisyGraph(self._path, "cpu", rounding=True)
             draws = map(shaken.draws, self._samples)
             if all(map(is_rounding, results, expected, draws, itertools.repeat(tolerance))):
                 return Agreement(agreement.errors, None)

@@ -7,10 +7,10 @@ from pathlib import Path
 import onnx_ir as ir
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.commands.export.report import Export
 from mx2onnx.errors import InputError, UnsupportedError, argument
-from mx2onnx.files.staging import require_room, staged
+from mx2onnx.files.staging import require_replaceable, staged
 from mx2onnx.graph.passes.constants import count_nodes
 from mx2onnx.graph.reader import spec_of
 from mx2onnx.graph.writer import write_graphs
@@ -23,8 +23,8 @@ class _CheckFailed(Exception):
 def require_target(bundle: Bundle, output: Path, read: Iterable[Path], *, force: bool) -> None:
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file, such as {output / 'model.onnx'}.")
-    require_harmless(output, bundle, read)
-    require_room(output, "an ONNX file", _is_onnx, force=force)
+    require_safe_output(output, bundle, read)
+    require_replaceable(output, "an ONNX file", _is_onnx, force=force)
 
 
 def _is_onnx(path: Path) -> bool:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.family import find_family
-from mx2onnx.bundle.own_files import require_harmless
+from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.bundle.settings import shown
 from mx2onnx.commands.export.report import Export
 from mx2onnx.commands.export.saving import save_if_check_passes
 from mx2onnx.commands.export.translator_check import TranslatorCheck
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
-from mx2onnx.files.staging import require_room, staged
+from mx2onnx.files.staging import require_replaceable, staged
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import set_opset
 from mx2onnx.runtime.backend import PRECISIONS, require_choice
@@ -22,7 +22,7 @@ from mx2onnx.text.codec import MosesCodec
 from mx2onnx.text.settings import moses_codecs, stored_codes
 from mx2onnx.translation.graphs.search import step_limits, translator_graph
 from mx2onnx.translation.model import TRANSLATOR, TranslationModel
-from mx2onnx.translation.rules import SearchOptions
+from mx2onnx.translation.rules import CompleteOptions, SearchOptions
 
 _CODES = "bpe.codes"
 _Codecs = tuple[MosesCodec, MosesCodec] | None  # None for a model that takes tokens as they are.
@@ -70,8 +70,8 @@ def export_translator(
     metadata = _metadata(model, options, codecs)
     texts = {_beside(report.path, name): text for name, text in _text_files(model, codecs).items()}
     for path in texts:
-        require_harmless(path, model.bundle, filter(None, [sentences]))
-        require_room(path, "a file", Path.is_file, force=force)
+        require_safe_output(path, model.bundle, filter(None, [sentences]))
+        require_replaceable(path, "a file", Path.is_file, force=force)
 
     comparison = TranslatorCheck(model, search, report.precision, sentences)
     graph = translator_graph(model, options, report.precision)
@@ -112,10 +112,10 @@ def _text_files(model: TranslationModel, codecs: _Codecs) -> dict[str, str]:
     return texts | ({_CODES: codes} if codes else {})
 
 
-def _metadata(model: TranslationModel, options: SearchOptions, codecs: _Codecs) -> dict[str, str]:
+def _metadata(model: TranslationModel, options: CompleteOptions, codecs: _Codecs) -> dict[str, str]:
     """The settings that are fixed in the file, and those that a client has to apply itself."""
     facts: dict[str, object] = {
-        "beam": int(options.beam),
+        "beam": options.beam,
         "alpha": float(options.alpha),
         "max_length": max(step_limits(model, options)) - model.rules.forces_eos,
         "longest_source": model.longest_source,

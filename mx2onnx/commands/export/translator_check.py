@@ -90,7 +90,8 @@ def _generated(model: TranslationModel) -> list[list[Source]]:
 
 def _from_text(model: TranslationModel, text: Path) -> Iterator[list[Source]]:
     codec = model.codecs()[0]
-    lines = (line_tokens(codec, *line) for line in enumerate(read_lines(text, None), 1))
+    numbered = enumerate(read_lines(text, suggest_encoding=False), 1)
+    lines = (line_tokens(codec, *line) for line in numbered)
     parts = (part for line in lines for part in model.sources(codec, line))
     sources = list(itertools.islice(parts, _MOST_SENTENCES))
     if not sources:

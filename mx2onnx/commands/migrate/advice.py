@@ -40,9 +40,10 @@ def next_step(outcome: Outcome, name: str, bundle: Path | None, options: Mapping
     if outcome.verdict == "not proved":
         if not (arrays := [each for each in remedies if each.name in ("inputs", "outputs")]):
             return "Install or mend what the reason names, and run again."
+        outputs = ", and the old system's outputs for them" if len(arrays) > 1 else ""
         return (
-            "Save real inputs and the old system's outputs for them. Name both on this model's "
-            f"line {_IN_THE_FILE}:\n{line} {_typed(arrays)}"
+            f"Save real inputs{outputs}. Put them on this model's line {_IN_THE_FILE}:\n"
+            f"{line} {_typed(arrays)}"
         )
     remedies = [each for each in remedies if each.to in (None, "convert")]
     if not remedies:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import (
-    Give,
     InputError,
     Mx2onnxWarning,
     NoReferenceError,
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from mx2onnx.parity.report import PieceReport, Report
 
 _OF_A_ROW = ("name", "verdict", "cases", "worst_error", "tolerance")
-_OWN_ARRAYS = (Give("inputs", "X.npz", to="verify"), Give("outputs", "Y.npz", to="verify"))
 _DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -128,10 +126,9 @@ def _of_bundle(folder: Path) -> Outcome:
 
 def _proved(bundle: Path, checks: Mapping[str, Any]) -> Outcome:
     """The user's arrays may prove what generated ones could not. They never excuse a failure."""
-    generated, remedies = _verified(bundle, fix_sizes=True, rtol=checks.get("rtol"))
-    report = generated
+    report = generated = _verified(bundle, fix_sizes=True, rtol=checks.get("rtol"))
     if checks.keys() - {"rtol"} and report.verdict != "failed":
-        own, _ = _verified(bundle, **checks)
+        own = _verified(bundle, **checks)
         proved = {piece.name for piece in (*report.pieces, *own.pieces) if piece.verdict == "ok"}
         if not own.passed or proved >= Bundle.open(bundle).manifest.pieces.keys():
             report = report if report.passed and own.passed else own
@@ -142,7 +139,7 @@ def _proved(bundle: Path, checks: Mapping[str, Any]) -> Outcome:
         reason=report.reason,
         reference=None if report.unproved else report.reference,
         notes=report.remarks + remarks,
-        remedies=list(map(asdict, remedies)),
+        remedies=list(map(asdict, report.remedies)),
         by_own_arrays=report is not generated,
         pieces=[_row(row) for row in report.pieces if row.graph],
         checks=[_row(row) for row in report.pieces if not row.graph],
@@ -155,13 +152,11 @@ def _row(row: "PieceReport") -> dict[str, Any]:
     return {name: whole[name] for name in _OF_A_ROW} | row.graph
 
 
-def _verified(bundle: Path, **keywords: Any) -> tuple["Report", tuple[Give, ...]]:
-    """The report, and the arguments that could prove what it leaves open."""
+def _verified(bundle: Path, **keywords: Any) -> "Report":
     from mx2onnx.parity.verify import verify
 
     try:
-        report = verify(bundle, **keywords)
+        return verify(bundle, **keywords)
     except NoReferenceError as error:
-        return error.report, error.remedies
-    is_one_graph = len(Bundle.open(bundle).manifest.pieces) == 1
-    return report, _OWN_ARRAYS if is_one_graph and report.verdict == "not proved" else ()
+        report: Report = error.report
+        return report

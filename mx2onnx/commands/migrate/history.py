@@ -102,7 +102,7 @@ class History:
         if proof and not _toolkits([*proof.versions, proof.family or ""]) <= self._installed:
             return proof, None
         # A run that was killed may have replaced the bundle, and not verified it.
-        is_verified = not proof or (bundle / verdict.FILE).exists()
+        is_verified = not proof or verdict.last_verdict(Bundle.open(bundle)) is not None
         is_current = self._book.recall("model", name, self._key(choice, files)) is not None
         if earlier and is_current and is_verified and not force:
             return earlier, None

@@ -30,7 +30,7 @@ from mx2onnx.parity.inputs.from_graph import draws_random_numbers, generated_sam
 from mx2onnx.parity.reference import Sample
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.runtime.backend import run_graph
-from mx2onnx.runtime.data import Arrays, by_name_if_possible, piece_data, require_no_pixels
+from mx2onnx.runtime.data import Arrays, arrays_or_path, piece_data, require_no_pixels
 from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.variants import (
@@ -109,7 +109,7 @@ def _data_by_piece(
     if data is None:
         require_no_pixels(pixels)
         return {}
-    found = by_name_if_possible(data)
+    found = arrays_or_path(data)
     if not isinstance(found, Path):
         taking = bundle.pieces_taking(found)
     elif len(bundle.manifest.pieces) == 1 or "model" in bundle.manifest.pieces:

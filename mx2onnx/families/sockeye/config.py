@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from mx2onnx.errors import InputError, UnsupportedError, listing
 from mx2onnx.families.sockeye.settings import Settings
-from mx2onnx.files.reading import read_bytes, wrong_kind
+from mx2onnx.files.reading import read_text, wrong_kind
 
 _EXPECTED = "Sockeye's config"
 _MAX_BYTES = 2**18  # It has a few lines for each bucket of lengths, and so a few kilobytes.
@@ -49,9 +49,10 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_tupl
 
 
 def read_version(path: Path) -> str:
-    text = read_bytes(path, 64).decode("utf-8-sig", "replace").strip()
+    expected = "Sockeye's version file"
+    text = read_text(path, expected).strip()
     if not re.fullmatch(r"\d+\.\d+\.\d{1,4}[\w.+-]*", text, re.ASCII):
-        raise wrong_kind(path, "Sockeye's version file", "does not hold a version, such as 2.3.24")
+        raise wrong_kind(path, expected, "does not hold a version, such as 2.3.24")
     return text
 
 
@@ -94,11 +95,9 @@ def read_config(path: Path, version: str) -> Settings:
 
 
 def _parse(path: Path) -> _Tagged:
-    raw = read_bytes(path, _MAX_BYTES + 1)
-    if len(raw) > _MAX_BYTES:
-        raise wrong_kind(path, _EXPECTED, f"is larger than the limit of {_MAX_BYTES >> 10} KiB")
+    text = read_text(path, _EXPECTED, _MAX_BYTES)
     try:
-        document = yaml.load(raw, _Loader)
+        document = yaml.load(text, _Loader)
     except RecursionError:
         raise wrong_kind(path, _EXPECTED, "is nested too deeply") from None
     # PyYAML lets the errors of int(), float() and its tables through, as for `!!bool maybe`.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mx2onnx.arrays import Array
-from mx2onnx.errors import NoReferenceError, argument, first_few
+from mx2onnx.errors import Give, NoReferenceError, first_few
 from mx2onnx.families.symbol.settings import Settings
 from mx2onnx.files.reading import read_json
 from mx2onnx.gluon.child import CrashError, Hosted
@@ -110,9 +110,11 @@ class LiveCheckpoint:
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
         if lacking := self.call("lacking", self._whole, list(inputs)):
+            remedy = Give("source", to="verify")
             raise NoReferenceError(
                 f"{self._origin} needs {first_few(lacking)}, which neither the bundle's "
-                f"inputs nor the weights have. Name the original model with {argument('source')}."
+                f"inputs nor the weights have. Name the original model with {remedy}.",
+                remedy,
             )
         if refusal := self.refusal({name: array.shape for name, array in inputs.items()}):
             raise NoReferenceError(f"MXNet cannot run {self._origin}: {refusal}")

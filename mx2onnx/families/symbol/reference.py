@@ -7,7 +7,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Piece
-from mx2onnx.errors import NoReferenceError, argument
+from mx2onnx.errors import Give, NoReferenceError
 from mx2onnx.families.symbol.live import LiveCheckpoint
 from mx2onnx.families.symbol.outputs import cut
 from mx2onnx.families.symbol.settings import Settings
@@ -28,7 +28,8 @@ _RETRIES_AFTER_CRASHES = 1  # Each costs several starts of MXNet.
 class SymbolReference(Reference):
     def __init__(self, piece: Piece, settings: Settings, sources: Mapping[str, Path]) -> None:
         if "symbol" not in sources:
-            raise NoReferenceError(f"name the original symbol with {argument('source')}.")
+            remedy = Give("source", to="verify")
+            raise NoReferenceError(f"name the original symbol with {remedy}.", remedy)
         self._specs, self._examples = piece.inputs, settings.examples
         self.precision = settings.precision
         whole = read_symbol(sources["symbol"])
@@ -111,8 +112,10 @@ class SymbolReference(Reference):
         found = choose_sizes(self._specs, self._examples, runs) or [*failed[-1:]] * 2
         if not found:
             refusals.append("its smallest inputs are too large to generate")
+            remedy = Give("inputs", "X.npz", to="verify")
             raise NoReferenceError(
                 f"MXNet runs the model at none of the sizes that were tried ({refusals[0]}). "
-                f"Give arrays that it takes with {argument('inputs', 'X.npz', to='verify')}."
+                f"Give arrays that it takes with {remedy}.",
+                remedy,
             )
         return found

@@ -21,7 +21,7 @@ from mx2onnx.files.reading import file_hash
 from mx2onnx.source.heads import attentions_in, settle_heads, shown_heads
 from mx2onnx.source.training_log import Shown, TrainingLog, find_log
 from mx2onnx.source.vocab import Vocab
-from mx2onnx.text.conventions import Habits
+from mx2onnx.text.conventions import Conventions
 from mx2onnx.text.languages import (
     OTHER,
     given_language,
@@ -96,7 +96,7 @@ class SettingSources:
             *self._languages(source, target, evidence),
             *(
                 settle(name, self._given(name), Claim(value, "vocabulary"))
-                for name, value in Habits.of(source)
+                for name, value in Conventions.of(source)
             ),
             *(settle(name, self._logged(*argument)) for name, argument in _ONLY_LOGGED.items()),
         ]

@@ -9,10 +9,10 @@ import onnx_ir as ir
 
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError
+from mx2onnx.graph.random_nodes import is_draw
 from mx2onnx.parity.inputs.sizes import Sizes, choose_sizes, shapes_at
 from mx2onnx.parity.inputs.values import LEAST_PIXEL_SCALE, Kind, Meaning, generate_inputs
 from mx2onnx.parity.reference import Sample
-from mx2onnx.parity.sensitivity import is_draw
 from mx2onnx.runtime.backend import run_graph
 
 _MOST_ATTEMPTS = 100

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from mx2onnx.arrays import Array
 from mx2onnx.errors import NoReferenceError
 from mx2onnx.gluon.internals import Internals
+from mx2onnx.graph.random_nodes import is_draw
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.ops.fragments import dependents, draws, fragment, is_random
 from mx2onnx.ops.registry import inputs_read, is_one_of, parsed_attributes
@@ -25,7 +26,6 @@ from mx2onnx.parity.layers.regions import Layer, LayeredGraph, split_into_layers
 from mx2onnx.parity.layers.report import Cause, Coverage, LayerResult, LayersReport, Untested
 from mx2onnx.parity.layers.run_layer import Feeds, MxnetSide, OnnxSide, Tensors, Weight
 from mx2onnx.parity.reference import Sample
-from mx2onnx.parity.sensitivity import is_draw
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.progress import track
 from mx2onnx.source.symbol import Node, Port

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from mx2onnx.bundle import PathArg, TensorSpec
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
-from mx2onnx.files.staging import require_room, staged
+from mx2onnx.files.staging import require_replaceable, staged
 from mx2onnx.graph.reader import spec_of
 from mx2onnx.graph.value import Value
 from mx2onnx.graph.writer import WEIGHTS_FILE, write_graphs
@@ -52,7 +52,9 @@ def build_gradient(
     """
     folder = user_path(output)
     read = [user_path(model)] if isinstance(model, str | PathLike) else []
-    require_room(folder, "a folder of gradient graphs", _is_gradient_folder, force=True, keep=read)
+    require_replaceable(
+        folder, "a folder of gradient graphs", _is_gradient_folder, force=True, keep=read
+    )
     loaded = load_model(model)
     g = Tape(loaded)
     names = [input_grads] if isinstance(input_grads, str) else list(dict.fromkeys(input_grads))

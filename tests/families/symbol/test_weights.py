@@ -110,3 +110,9 @@ def test_the_advice_for_bfloat16_runs_as_it_is_printed(mx, cli, tmp_path, weight
     # In a new process, since this one has already made numpy fit for MXNet.
     subprocess.run([sys.executable, "-c", "\n".join(snippet)], check=True)
     verified(model, "out", params="wide.params")
+
+
+def test_renamed_weights_find_their_symbol(tmp_path, weights):
+    save(tmp_path, small_cnn(), weights)
+    best = (tmp_path / "net-0000.params").rename(tmp_path / "net-best.params")
+    verified(best, tmp_path / "out")
