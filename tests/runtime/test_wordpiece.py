@@ -23,6 +23,7 @@ LINES = [
     "a " * 30 + "\t" + "b " * 40,
     "a " * 40 + "\t" + "b " * 30,
     "ΦΩΣ",
+    "a\u061db\u2e43c\u166dd",  # Unicode made two of these punctuation lately, and one a symbol.
 ]
 
 
