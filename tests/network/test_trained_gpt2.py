@@ -4,6 +4,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import mx2onnx
+from mx2onnx.text.wordpiece import compiled
 from tests.families.gpt2 import cached_runner, greedy
 
 pytestmark = pytest.mark.network
@@ -17,7 +18,7 @@ def bundle(trained_gpt2, tmp_path_factory):
 
 
 def test_greedy_continuation_is_mxnets(trained_gpt2, bundle):
-    net, tokenizer = trained_gpt2[0], Tokenizer.from_file(trained_gpt2[1]).compile()
+    net, tokenizer = trained_gpt2[0], compiled(Tokenizer.from_file(trained_gpt2[1]))
     run, texts = cached_runner(bundle), []
     for prompt in ("Monday, Tuesday, Wednesday,", "The best way to learn a language is"):
         ids = [tokenizer.encode(prompt).ids]

@@ -31,7 +31,7 @@ class WordPiece:
             lowercase=text.lowercase,
             strip_accents=text.strip_accents,
             keep_mask=self._settings.task is None,
-        ).compile()
+        )
 
     def encode(self, lines: Iterable[str]) -> dict[str, Array]:
         """A padded row for each line. A tab separates the two sentences of a pair."""

@@ -1,4 +1,4 @@
-"""Where BERT's words lie in a text as it was typed. `tokenizers` gives no offsets."""
+"""Where BERT's words lie in a text as it was typed. tokenizers 1.x gives no offsets."""
 
 import functools
 import re
@@ -9,7 +9,7 @@ from mx2onnx.text.wordpiece import wordpiece_tokenizer
 # Without a vocabulary, it gives one unknown token for each word.
 _COUNTER = wordpiece_tokenizer(
     Vocab.of(["?"], {"unknown_token": "?"}), lowercase=False, strip_accents=True
-).compile()
+)
 _LETTER, _SPACE, _ALONE = "l", " ", "."  # Punctuation and Chinese characters stand alone.
 
 
