@@ -84,16 +84,11 @@ lint: $(VENV)/.with-cpu+mxnet+lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# transformers needs an older tokenizers than mx2onnx does, so the two get a folder of their own.
-$(VENV)/peers: $(VENV)/.with-cpu+mxnet+bench
-	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ transformers==5.27.1 tokenizers==0.23.3
-	touch $@
-
-bench: $(VENV)/.with-cpu+mxnet+bench $(VENV)/peers $(VENV)/sockeye/2.3.24 $(VENV)/gluoncv
+bench: $(VENV)/.with-cpu+mxnet+bench $(VENV)/sockeye/2.3.24 $(VENV)/gluoncv
 	$(BIN)/python -m benchmarks.translation
 	$(BIN)/python -m benchmarks.shortlist
 	$(BIN)/python -m benchmarks.sockeye --packages $(VENV)/sockeye/2.3.24
-	$(BIN)/python -m benchmarks.bert --packages $(VENV)/peers
+	$(BIN)/python -m benchmarks.bert
 	$(BIN)/python -m benchmarks.vision
 	$(BIN)/python -m benchmarks.exported
 	$(BIN)/python -m benchmarks.training

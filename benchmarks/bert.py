@@ -39,13 +39,13 @@ def prepare(folder: Path) -> None:
     assert mx2onnx.optimize(folder / "bundle", precision="int8").passed
 
 
-def speed(folder: Path, packages: Path | None) -> None:
+def speed(folder: Path) -> None:
     from tests.network.trained import BERT
 
     bundle = folder / "bundle"
     recipes = {
         "MXNet": (berts.mxnet, folder / "model.params"),
-        "PyTorch": (berts.pytorch, BERT, packages),
+        "PyTorch": (berts.pytorch, BERT),
         "onnxruntime, portable graph": (berts.plain_onnxruntime, bundle),
     }
     pairs = [*((peer, "Session float32") for peer in recipes), ("Session float32", "Session int8")]
@@ -113,11 +113,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", nargs="+", choices=steps, default=steps)
     parser.add_argument("--folder", type=Path, help="keep the bundle here, for later steps")
-    parser.add_argument("--packages", type=Path, help="a folder that holds `transformers`")
     arguments = parser.parse_args()
     print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
     with tempfile.TemporaryDirectory() as scratch:
-        actions = prepare, lambda folder: speed(folder, arguments.packages), profile, accuracy
+        actions = prepare, speed, profile, accuracy
         for step, action in zip(steps, actions, strict=True):
             if step in arguments.steps:
                 action(arguments.folder or Path(scratch))

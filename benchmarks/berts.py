@@ -1,6 +1,5 @@
 """BERT-base in each engine. Each is built in a process that imports only what it needs."""
 
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -37,9 +36,7 @@ def mxnet(params: Path) -> Encode:
     return lambda inputs: [out.asnumpy() for out in net(*map(mx.nd.array, inputs.values()))]
 
 
-def pytorch(repository: str, packages: Path | None) -> Encode:
-    if packages:
-        sys.path.insert(0, str(packages))
+def pytorch(repository: str) -> Encode:
     import torch
     import transformers
 
