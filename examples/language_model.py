@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import mx2onnx
-from mx2onnx.cli import main as command
+from mx2onnx.cli import main as run_command
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
 from mx2onnx.text.lines import read_lines
 
@@ -76,7 +76,7 @@ def main() -> None:
         bundle = convert(new_model(len(words | {"<unk>", "<eos>"})), Path(scratch, "new"))
         flags = {"output": arguments.output, "text": arguments.text, "steps": arguments.steps}
         flags |= {"batch-size": BATCH_SIZE, "bptt": BPTT, "lr": 1e-3}
-        command(["train", str(bundle), *(f"--{name}={value}" for name, value in flags.items())])
+        run_command(["train", str(bundle), *(f"--{name}={value}" for name, value in flags.items())])
 
 
 if __name__ == "__main__":

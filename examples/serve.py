@@ -30,7 +30,7 @@ class Translate(litserve.LitAPI):
         self._arguments = bundle, precision
 
     def setup(self, device: str) -> None:
-        # These count lines within a batch, which says nothing in a log.
+        # These warnings number the lines of one batch, which is of no use in a log.
         warnings.filterwarnings("ignore", "Line |The vocabulary lacks", mx2onnx.Mx2onnxWarning)
         self._translator = mx2onnx.Translator(*self._arguments)
 
@@ -62,7 +62,7 @@ def refuse(_: object, error: RequestValidationError) -> JSONResponse:
 
 def stop(*_: object) -> None:
     """LitServe stops its processes on Ctrl+C alone, and a service manager sends SIGTERM."""
-    if multiprocessing.parent_process() is None:  # Those that it forks inherit this handler.
+    if multiprocessing.parent_process() is None:  # The forked workers inherit this handler.
         raise KeyboardInterrupt
 
 

@@ -1,5 +1,5 @@
 // All that a client adds to an exported translator: from words to ids, and back.
-// It uses nothing of Node's. Text must be tokenised as for training, with spaces between words.
+// It uses no Node API. Text must be tokenised as for training, with spaces between words.
 
 import { InferenceSession, Tensor } from "onnxruntime-web";
 
