@@ -4,22 +4,27 @@ import argparse
 import json
 import tempfile
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 import mx2onnx
-from benchmarks import berts
-from benchmarks.harness import THREADS, Engine, show, take_turns
+from benchmarks import bert_engines
+from benchmarks.harness import (
+    THREADS,
+    show,
+    show_machine,
+    start_engines,
+    take_turns,
+)
+from benchmarks.workloads import MULTI30K
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
 from mx2onnx.runtime.backend import PRECISIONS, open_graph
-from mx2onnx.runtime.plans import cpu_name
 from mx2onnx.runtime.variants import CPU_CONFIG, OptimizedGraphs
 
 BATCHES, LENGTH = (1, 8), 128
-SENTENCES = Path(__file__).resolve().parents[2] / "shared" / "multi30k" / "test2016.en"
+SENTENCES = MULTI30K / "test2016.en"
 _PROFILED_RUNS, _COMPARED_SENTENCES = 3, 500
 
 
@@ -44,14 +49,13 @@ def speed(folder: Path) -> None:
 
     bundle = folder / "bundle"
     recipes = {
-        "MXNet": (berts.mxnet, folder / "model.params"),
-        "PyTorch": (berts.pytorch, BERT),
-        "onnxruntime, portable graph": (berts.plain_onnxruntime, bundle),
+        "MXNet": (bert_engines.mxnet, folder / "model.params"),
+        "PyTorch": (bert_engines.pytorch, BERT),
+        "onnxruntime, portable graph": (bert_engines.plain_onnxruntime, bundle),
     }
     pairs = [*((peer, "Session float32") for peer in recipes), ("Session float32", "Session int8")]
-    recipes |= {f"Session {name}": (berts.session, bundle, name) for name in PRECISIONS}
-    with ExitStack() as stack:
-        engines = {name: stack.enter_context(Engine(*recipe)) for name, recipe in recipes.items()}
+    recipes |= {f"Session {name}": (bert_engines.session, bundle, name) for name in PRECISIONS}
+    with start_engines(recipes) as engines:
         results = [take_turns(engines, full_batch(rows), patience=8) for rows in BATCHES]
     last, batches = results[-1], [f"batch {rows}" for rows in BATCHES]
     want = last["MXNet"].result[0]
@@ -114,7 +118,7 @@ def main() -> None:
     parser.add_argument("--steps", nargs="+", choices=steps, default=steps)
     parser.add_argument("--folder", type=Path, help="keep the bundle here, for later steps")
     arguments = parser.parse_args()
-    print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
+    show_machine()
     with tempfile.TemporaryDirectory() as scratch:
         actions = prepare, speed, profile, accuracy
         for step, action in zip(steps, actions, strict=True):

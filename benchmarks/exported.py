@@ -1,5 +1,6 @@
 """A translator's exported file on stock onnxruntime, beside `Translator`, at full size."""
 
+import argparse
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -7,26 +8,29 @@ from pathlib import Path
 import numpy as np
 
 import mx2onnx
-from benchmarks import translators
-from benchmarks.harness import THREADS, Engine, show, take_turns
-from benchmarks.translation import LENGTH
-from mx2onnx.families.transformer import zoo
+from benchmarks import translation_engines
+from benchmarks.harness import (
+    THREADS,
+    Engine,
+    show,
+    show_machine,
+    take_turns,
+)
+from benchmarks.workloads import LENGTH, Ids, seeded_model
 from mx2onnx.runtime.backend import PRECISIONS
-from mx2onnx.runtime.plans import cpu_name
-from mx2onnx.source.params import write_params
 
 BEAMS = (1, 4)
 
 
-def exported(file: Path) -> Callable[..., translators.Ids]:
-    """With onnxruntime's default options. The search's are fixed in the file."""
+def exported(file: Path) -> Callable[..., Ids]:
+    """With onnxruntime's default options. The search options are fixed in the file."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(file, options)
 
-    def translate(sources: translators.Ids, _: mx2onnx.SearchOptions) -> translators.Ids:
+    def translate(sources: Ids, _: mx2onnx.SearchOptions) -> Ids:
         inputs = {"tokens": np.array(sources), "valid_length": np.array(list(map(len, sources)))}
         ids, lengths, _ = session.run(None, inputs)
         return [row[:length].tolist() for row, length in zip(ids, lengths, strict=True)]
@@ -41,7 +45,7 @@ def measure(bundle: Path, source: list[int], precision: str, beam: int) -> list[
     )
     assert report.passed, report.problem
     with (
-        Engine(translators.translator, bundle, precision) as ours,
+        Engine(translation_engines.translator, bundle, precision) as ours,
         Engine(exported, file) as alone,
     ):
         options = mx2onnx.SearchOptions(beam, max_length=LENGTH)
@@ -54,17 +58,14 @@ def measure(bundle: Path, source: list[int], precision: str, beam: int) -> list[
 
 
 def main() -> None:
-    vocab = zoo.made_up_vocab(zoo.SETTINGS.encoder.vocab)
-    words = np.random.default_rng(0).integers(4, len(vocab), LENGTH - 1).tolist()
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    show_machine()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_params(folder / "model.params", zoo.seeded_checkpoint(zoo.SETTINGS))
-        (folder / "model.vocab").write_text(vocab.to_json())
-        bundle = mx2onnx.convert(folder, folder / "bundle", heads=zoo.SETTINGS.heads)
-        source = [*words, vocab.required_id("eos")]
-        rows = [measure(bundle, source, each, beam) for each in PRECISIONS for beam in BEAMS]
+        _, sources = seeded_model(Path(scratch))
+        bundle = Path(scratch, "bundle")
+        rows = [measure(bundle, sources[0], each, beam) for each in PRECISIONS for beam in BEAMS]
     show(
-        f"{cpu_name()}, {THREADS} threads. Full size, {LENGTH} tokens in and out",
+        f"Full size, {LENGTH} tokens in and out",
         ["precision", "batch x beam", "Translator, ms", "exported, ms", "its speed", "file, MB"],
         rows,
     )

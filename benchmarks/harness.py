@@ -5,8 +5,9 @@ import os
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -16,13 +17,15 @@ from tabulate import tabulate
 THREADS = int(os.environ.get("BENCH_THREADS", "2"))
 _engine: Any = None
 
+Recipes = dict[str, tuple[Any, ...]]  # By name: an engine's factory, and then its arguments.
+
 
 class Engine:
     """`factory(*arguments)` builds a callable in a new process; `run` calls and times it there."""
 
     def __init__(self, factory: Callable[..., Callable[..., Any]], *arguments: Any) -> None:
-        os.environ["OMP_NUM_THREADS"] = str(THREADS)  # MXNet takes one on two cores otherwise.
-        os.environ["DNNL_MAX_CPU_ISA"] = "ALL"  # As a reference it is held to AVX2.
+        os.environ["OMP_NUM_THREADS"] = str(THREADS)  # Otherwise MXNet uses one of two cores.
+        os.environ["DNNL_MAX_CPU_ISA"] = "ALL"  # mx2onnx would limit MXNet to AVX2.
         self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         self._process.submit(_build, factory, *arguments).result()
 
@@ -35,6 +38,12 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self._process.shutdown()
+
+
+@contextmanager
+def start_engines(recipes: Recipes) -> Iterator[dict[str, Engine]]:
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(Engine(*recipe)) for name, recipe in recipes.items()}
 
 
 @dataclass
@@ -56,7 +65,7 @@ class Timing:
 def take_turns(
     engines: Mapping[str, Engine], *arguments: Any, rounds: int = 7, patience: float = 10
 ) -> dict[str, Timing]:
-    """Run each engine once a round. One that has used `patience` seconds sits the rest out."""
+    """Run each engine once a round. One that has used `patience` seconds runs no more."""
     timings = {name: Timing() for name in engines}
     for _ in range(rounds + 1):
         for name, timing in timings.items():
@@ -66,8 +75,14 @@ def take_turns(
                 timing.seconds.append(seconds)
     for timing in timings.values():
         if len(timing.seconds) > 1:
-            del timing.seconds[0]  # It only warmed up.
+            del timing.seconds[0]  # The first run is the warm-up.
     return timings
+
+
+def show_machine() -> None:
+    from mx2onnx.runtime.plans import cpu_name
+
+    print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -39,8 +39,10 @@ class Limits:
                     or "inter.proj_key" in name
                     or "inter.proj_value" in name
                 )
-                once += math.prod(shape) * on_source
-                each_step += math.prod(shape) * (not on_source)
+                if on_source:
+                    once += math.prod(shape)
+                else:
+                    each_step += math.prod(shape)
 
         def per_weight(rows: int) -> float:
             reading = _WEIGHT_BYTES[precision] / self.bytes_per_second

@@ -1,7 +1,4 @@
-"""Peak memory of `migrate` on 50 small models and on 500, which is killed once on the way.
-
-python -m benchmarks.migration [--jobs N]
-"""
+"""Peak memory of `migrate` on 50 small models and on 500, which is killed once on the way."""
 
 import argparse
 import json

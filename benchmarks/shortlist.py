@@ -2,52 +2,47 @@
 
 import argparse
 import inspect
-import json
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 import mx2onnx
-from benchmarks import translators
-from benchmarks.harness import THREADS, Engine, show, take_turns
-from benchmarks.translation import LENGTH, MULTI30K, Recipes, lead, seeded_model
+from benchmarks.harness import (
+    THREADS,
+    Recipes,
+    show,
+    show_machine,
+    start_engines,
+    take_turns,
+)
+from benchmarks.translation import lead
+from benchmarks.translation_engines import ctranslate2, translator
+from benchmarks.workloads import LENGTH, MULTI30K, multi30k_bleu, multi30k_model, seeded_model
 from mx2onnx.families.transformer.translation_model import stored_vocabs
 from mx2onnx.runtime.backend import PRECISIONS
-from mx2onnx.runtime.plans import cpu_name
-from mx2onnx.translation.model import TranslationModel
 
 _DEFAULTS = inspect.signature(mx2onnx.shortlist).parameters
 # Target tokens for each source token, and those that are always allowed.
 SIZES = (30, 300), (_DEFAULTS["per_token"].default, _DEFAULTS["always"].default)
 
 
-@contextmanager
-def engines(folder: Path, precisions: list[str]) -> Iterator[dict[str, Engine]]:
+def prepare_engines(folder: Path, precisions: list[str]) -> Recipes:
     """CTranslate2 reads the map from its model's folder."""
     bundle, peer = folder / "bundle", folder / "ctranslate2"
     recipes: Recipes = {}
     for each in precisions:
-        recipes[f"CTranslate2 {each}"] = translators.ctranslate2, (peer, each, 1, True)
-        recipes[f"CTranslate2 {each}, workers"] = (
-            translators.ctranslate2,
-            (peer, each, THREADS, True),
-        )
-        recipes[f"Translator {each}"] = translators.translator, (each, peer / "vmap.txt")
-        recipes[f"Translator {each}, no shortlist"] = translators.translator, (each,)
+        recipes[f"CTranslate2 {each}"] = ctranslate2, bundle, peer, each, 1, True
+        recipes[f"CTranslate2 {each}, workers"] = ctranslate2, bundle, peer, each, THREADS, True
+        recipes[f"Translator {each}"] = translator, bundle, each, peer / "vmap.txt"
+        recipes[f"Translator {each}, no shortlist"] = translator, bundle, each
         for shortlist in (None, peer / "vmap.txt"):  # A first start derives the graphs.
             mx2onnx.Translator(bundle, each, shortlist=shortlist)
-    with ExitStack() as stack:
-        yield {
-            name: stack.enter_context(Engine(factory, bundle, *arguments))
-            for name, (factory, arguments) in recipes.items()
-        }
+    return recipes
 
 
 def write_peer(folder: Path, params: Path) -> Path:
-    """Returns where its map goes."""
+    """Convert the checkpoint for CTranslate2. Returns the path that it reads its map from."""
     from benchmarks.ctranslate2_model import write_ctranslate2_model
 
     write_ctranslate2_model(mx2onnx.Bundle.open(folder / "bundle"), params, folder / "ctranslate2")
@@ -64,7 +59,7 @@ def full_size(folder: Path, precisions: list[str]) -> None:
         sizes = {"": always} | dict.fromkeys(tokens, per_token)
         lines = (f"{key}\t{' '.join(rng.choice(tokens, size))}\n" for key, size in sizes.items())
         path.write_text("".join(lines), "utf-8")
-        with engines(folder, precisions) as started:
+        with start_engines(prepare_engines(folder, precisions)) as started:
             results = {
                 f"{n}x4": take_turns(started, sources[:n], options, rounds=30, patience=15)
                 for n in (1, 16)
@@ -84,21 +79,12 @@ def full_size(folder: Path, precisions: list[str]) -> None:
 
 
 def multi30k(folder: Path, precisions: list[str]) -> None:
-    import sacrebleu
-
-    bundle = mx2onnx.Bundle.open(mx2onnx.convert(MULTI30K / "model", folder / "bundle", heads=4))
-    path = write_peer(folder, MULTI30K / "model/model.params")
-    mx2onnx.shortlist(bundle, MULTI30K / "train.en", path)
-    records = (MULTI30K / "test2016.gluonnlp.jsonl").read_text().splitlines()
-    sources = [json.loads(record)["source"] for record in records]
-    references = (MULTI30K / "test2016.de").read_text("utf-8").splitlines()
-    codec = TranslationModel.of(bundle).codecs()[1]
-    with engines(folder, precisions) as started:
+    params, sources = multi30k_model(folder)
+    bundle = folder / "bundle"
+    mx2onnx.shortlist(bundle, MULTI30K / "train.en", write_peer(folder, params))
+    with start_engines(prepare_engines(folder, precisions)) as started:
         timings = take_turns(started, sources, mx2onnx.SearchOptions(), rounds=3)
-    rows = []
-    for name, timing in timings.items():
-        bleu = sacrebleu.corpus_bleu(list(map(codec.text, timing.result)), [references]).score
-        rows.append([name, timing, f"{bleu:.2f}"])
+    rows = [[name, t, f"{multi30k_bleu(bundle, t.result):.2f}"] for name, t in timings.items()]
     show("Multi30k test2016, beam 4, learnt from train.en", ["engine", "ms", "BLEU"], rows)
 
 
@@ -106,7 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=["int8"])
     precisions = parser.parse_args().precision
-    print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
+    show_machine()
     with tempfile.TemporaryDirectory() as seeded, tempfile.TemporaryDirectory() as trained:
         full_size(Path(seeded), precisions)
         if MULTI30K.is_dir():

@@ -7,26 +7,33 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 import mx2onnx
-from benchmarks.harness import THREADS, Engine, show, take_turns
+from benchmarks.harness import (
+    THREADS,
+    Engine,
+    Recipes,
+    show,
+    show_machine,
+    start_engines,
+    take_turns,
+)
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.runtime.backend import PRECISIONS
-from mx2onnx.runtime.plans import cpu_name
 
 LENGTH, BEAM, BATCHES = 25, 5, (1, 16)
 SIZES = {"base": (6, 512, 32_000), "tiny": (2, 32, 100)}  # Layers, width and vocabulary.
 PEER = "Sockeye 2.3"
+SOCKEYE = Path(sys.prefix, "sockeye", "2.3.24")  # Where the Makefile installs it.
 
 Translate = Callable[[list[str]], list[tuple[str, float]]]
 
 
 def write_model(folder: Path, layers: int, width: int, words: int) -> None:
-    """By Sockeye itself. It never ends a sentence, so each search takes LENGTH steps."""
+    """Sockeye writes the model. It never ends a sentence, so each search takes LENGTH steps."""
     mx = load_mxnet()
     from sockeye import data_io, encoder, model, transformer
 
@@ -83,25 +90,25 @@ def translator(bundle: Path, precision: str) -> Translate:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--packages", type=Path, help="a folder with Sockeye 2.3 in it")
+    parser.add_argument("--packages", type=Path, default=SOCKEYE, help="a folder with Sockeye 2.3")
     parser.add_argument("--size", choices=SIZES, default="base")
     arguments = parser.parse_args()
-    sys.path[:0] = [str(arguments.packages)] if arguments.packages else []
+    sys.path.insert(0, str(arguments.packages))
     layers, width, words = size = SIZES[arguments.size]
     ids = np.random.default_rng(0).integers(4, words, (max(BATCHES), LENGTH - 1))
     lines = [" ".join(map(str, row)) for row in ids]
-    print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+    show_machine()
+    with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with Engine(writer) as process:
             process.run(folder, *size)
         bundle = mx2onnx.convert(folder, folder / "bundle")
-        engines = {PEER: stack.enter_context(Engine(sockeye, folder))}
+        recipes: Recipes = {PEER: (sockeye, folder)}
         for precision in PRECISIONS:
             mx2onnx.Translator(bundle, precision)  # Its first start derives the graphs.
-            engine = stack.enter_context(Engine(translator, bundle, precision))
-            engines[f"Translator {precision}"] = engine
-        results = [take_turns(engines, lines[:batch], patience=30) for batch in BATCHES]
+            recipes[f"Translator {precision}"] = translator, bundle, precision
+        with start_engines(recipes) as engines:
+            results = [take_turns(engines, lines[:batch], patience=30) for batch in BATCHES]
     for timings in results:
         assert {len(text.split()) for t in timings.values() for text, _ in t.result} == {LENGTH - 1}
     shapes = [f"{batch}x{BEAM}" for batch in BATCHES]

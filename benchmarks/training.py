@@ -3,16 +3,20 @@
 import argparse
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 import mx2onnx
-from benchmarks.harness import THREADS, Engine, show, take_turns
-from benchmarks.training_peers import mxnet_step, pytorch_step
+from benchmarks.harness import (
+    THREADS,
+    show,
+    show_machine,
+    start_engines,
+    take_turns,
+)
+from benchmarks.training_engines import mxnet_step, pytorch_step
 from mx2onnx.bundle import Bundle
-from mx2onnx.runtime.plans import cpu_name
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.tasks.base import Batch, Task
 from mx2onnx.training.tasks.catalog import task_for
@@ -48,11 +52,8 @@ def compare(workload: str, folder: Path) -> None:
     bundle = converted(workload, folder / "bundle")
     batch, _ = task(workload, bundle).generated(np.random.default_rng(0))
     factories = {"MXNet": mxnet_step, "PyTorch": pytorch_step, "Trainer": trainer_step}
-    with ExitStack() as stack:
-        engines = {
-            name: stack.enter_context(Engine(factory, workload, bundle, batch))
-            for name, factory in factories.items()
-        }
+    recipes = {name: (factory, workload, bundle, batch) for name, factory in factories.items()}
+    with start_engines(recipes) as engines:
         timings = take_turns(engines, rounds=9, patience=25)
     assert all(np.isfinite(timing.result) for timing in timings.values())
     ours = timings["Trainer"].median
@@ -64,7 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, help="time one model")
     only = parser.parse_args().only
-    print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
+    show_machine()
     for workload in [only] if only else WORKLOADS:
         with tempfile.TemporaryDirectory() as folder:
             compare(workload, Path(folder))

@@ -1,29 +1,32 @@
 """`Translator` beside CTranslate2, GluonNLP and the five uncached pieces."""
 
 import argparse
-import json
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 import mx2onnx
-from benchmarks import translators
-from benchmarks.harness import THREADS, Engine, Timing, show, take_turns
+from benchmarks.harness import (
+    THREADS,
+    Recipes,
+    Timing,
+    show,
+    show_machine,
+    start_engines,
+    take_turns,
+)
+from benchmarks.translation_engines import ctranslate2, five_pieces, gluonnlp, translator
+from benchmarks.workloads import LENGTH, MULTI30K, multi30k_bleu, multi30k_model, seeded_model
 from mx2onnx.bundle import Bundle
 from mx2onnx.runtime.backend import PRECISIONS
-from mx2onnx.runtime.plans import cpu_name
-from mx2onnx.translation.model import TranslationModel
 from mx2onnx.translation.search import SearchOptions
 
-LENGTH = 25
 SHAPES = ((1, 1), (1, 4), (16, 4))
-MULTI30K = Path(__file__).resolve().parents[2] / "shared" / "multi30k"
 _CTRANSLATE2_LINE = """
 import sys, ctranslate2, sacremoses
 model = ctranslate2.Translator(sys.argv[1], intra_threads=int(sys.argv[2]))
@@ -33,56 +36,30 @@ print(sacremoses.MosesDetokenizer("de").detokenize(result.hypotheses[0]))
 """
 
 Timings = dict[str, Timing]
-Recipes = dict[str, tuple[Callable[..., translators.Translate], tuple[object, ...]]]
 
 
-@contextmanager
-def engines(
-    folder: Path, params: Path, slow: Recipes, text: Path | None = None
-) -> Iterator[dict[str, Engine]]:
-    """Convert the checkpoint for each engine, in `folder`, and start them and the `slow` ones.
+def prepare_engines(folder: Path, params: Path, slow: Recipes, text: Path | None = None) -> Recipes:
+    """Convert the checkpoint in `folder` for CTranslate2 and for each precision.
 
-    With those come the rows that were tuned, on `text`.
+    If there are `slow` engines, the result has them too, and a Translator tuned on `text`.
     """
     from benchmarks.ctranslate2_model import write_ctranslate2_model
 
-    bundle, peer = folder / "bundle", folder / "ctranslate2"
+    bundle, peer, tuned = folder / "bundle", folder / "ctranslate2", folder / "tuned"
     write_ctranslate2_model(Bundle.open(bundle), params, peer)
     recipes = dict(slow)
     for precision in PRECISIONS:
-        recipes[f"CTranslate2 {precision}"] = translators.ctranslate2, (peer, precision, 1)
-        recipes[f"CTranslate2 {precision}, workers"] = (
-            translators.ctranslate2,
-            (peer, precision, THREADS),
-        )
-        recipes[f"Translator {precision}"] = translators.translator, (precision,)
+        recipes[f"CTranslate2 {precision}"] = ctranslate2, bundle, peer, precision, 1
+        recipes[f"CTranslate2 {precision}, workers"] = ctranslate2, bundle, peer, precision, THREADS
+        recipes[f"Translator {precision}"] = translator, bundle, precision
         mx2onnx.Translator(bundle, precision)  # Its first start derives the graphs.
         if slow:
-            tuned = folder / "tuned"
             tuning = mx2onnx.tune(
                 bundle, text, precision=precision, threads=THREADS, tuning_dir=tuned
             )
             print(f"Tuned {precision}: {tuning.best.plan}", flush=True)
-            arguments = precision, None, tuned
-            recipes[f"Translator {precision}, tuned"] = translators.translator, arguments
-    with ExitStack() as stack:
-        yield {
-            name: stack.enter_context(Engine(factory, bundle, *arguments))
-            for name, (factory, arguments) in recipes.items()
-        }
-
-
-def seeded_model(folder: Path) -> tuple[Path, translators.Ids]:
-    """Convert the full-size model in `folder`. Returns its checkpoint, and 16 sources."""
-    from mx2onnx.families.transformer import zoo
-    from mx2onnx.source.params import write_params
-
-    params, vocab = folder / "model.params", zoo.made_up_vocab(zoo.SETTINGS.encoder.vocab)
-    write_params(params, zoo.seeded_checkpoint(zoo.SETTINGS))
-    (folder / "model.vocab").write_text(vocab.to_json())
-    mx2onnx.convert(folder, folder / "bundle", heads=zoo.SETTINGS.heads)
-    words = np.random.default_rng(0).integers(4, len(vocab), (16, LENGTH - 1)).tolist()
-    return params, [[*ids, vocab.required_id("eos")] for ids in words]
+            recipes[f"Translator {precision}, tuned"] = translator, bundle, precision, None, tuned
+    return recipes
 
 
 def full_size(folder: Path, *, quick: bool) -> dict[str, Timings]:
@@ -90,13 +67,13 @@ def full_size(folder: Path, *, quick: bool) -> dict[str, Timings]:
     from mx2onnx.families.transformer import zoo
 
     params, sources = seeded_model(folder)
-    results = {}
+    bundle, results = folder / "bundle", {}
     slow: Recipes = {
-        "GluonNLP": (translators.gluonnlp, (params, 16, False)),
-        "GluonNLP, hybridized": (translators.gluonnlp, (params, 16, True)),
-        "five pieces, no cache": (translators.five_pieces, ()),
+        "GluonNLP": (gluonnlp, bundle, params, 16, False),
+        "GluonNLP, hybridized": (gluonnlp, bundle, params, 16, True),
+        "five pieces, no cache": (five_pieces, bundle),
     }
-    with engines(folder, params, {} if quick else slow) as started:
+    with start_engines(prepare_engines(folder, params, {} if quick else slow)) as started:
         for batch, beam in SHAPES:
             options = SearchOptions(beam, min_length=LENGTH, max_length=LENGTH)
             timings = take_turns(started, sources[:batch], options, rounds=30, patience=15)
@@ -152,34 +129,26 @@ def first_line(folder: Path) -> None:
         "translate, without derived/": (ours, bundle / "derived"),
         "translate": (ours, None),
     }
-    with ExitStack() as stack:
-        started = {
-            name: stack.enter_context(Engine(launcher, *how)) for name, how in commands.items()
-        }
+    with start_engines({name: (launcher, *how) for name, how in commands.items()}) as started:
         timings = take_turns(started, rounds=3)
     show("From launch to the first line, float32", ["command", "ms"], timings.items())
 
 
 def multi30k(folder: Path, *, quick: bool) -> Timings:
-    import sacrebleu
-
-    bundle = Bundle.open(mx2onnx.convert(MULTI30K / "model", folder / "bundle", heads=4))
-    records = (MULTI30K / "test2016.gluonnlp.jsonl").read_text().splitlines()
-    sources = [json.loads(record)["source"] for record in records]
-    references = (MULTI30K / "test2016.de").read_text("utf-8").splitlines()
-    codec = TranslationModel.of(bundle).codecs()[1]
-    params = MULTI30K / "model/model.params"
+    params, sources = multi30k_model(folder)
+    bundle = folder / "bundle"
     slow: Recipes = {
         # It decodes a whole batch until the last sentence ends, and one here takes 200 steps.
-        "GluonNLP, hybridized": (translators.gluonnlp, (params, 4, True)),
-        "five pieces, no cache": (translators.five_pieces, ()),
+        "GluonNLP, hybridized": (gluonnlp, bundle, params, 4, True),
+        "five pieces, no cache": (five_pieces, bundle),
     }
-    with engines(folder, params, {} if quick else slow, MULTI30K / "train.en") as started:
+    recipes = prepare_engines(folder, params, {} if quick else slow, MULTI30K / "train.en")
+    with start_engines(recipes) as started:
         timings = take_turns(started, sources, SearchOptions(), rounds=5)
-    rows = []
-    for name, timing in timings.items():
-        bleu = sacrebleu.corpus_bleu(list(map(codec.text, timing.result)), [references]).score
-        rows.append([name, timing, f"{bleu:.2f}", f"{timing.peak_mb:,.0f}"])
+    rows = [
+        [name, timing, f"{multi30k_bleu(bundle, timing.result):.2f}", f"{timing.peak_mb:,.0f}"]
+        for name, timing in timings.items()
+    ]
     show("Multi30k test2016, beam 4", ["engine", "ms", "BLEU", "peak MB"], rows)
     return timings
 
@@ -215,7 +184,7 @@ def main() -> None:
     )
     parser.add_argument("--chart", type=Path, help="draw the leads over CTranslate2 in this file")
     arguments = parser.parse_args()
-    print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
+    show_machine()
     with tempfile.TemporaryDirectory() as seeded, tempfile.TemporaryDirectory() as trained:
         results = full_size(Path(seeded), quick=arguments.quick)
         if MULTI30K.is_dir():

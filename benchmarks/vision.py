@@ -5,7 +5,6 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -13,17 +12,24 @@ from unittest import mock
 import numpy as np
 
 import mx2onnx
-from benchmarks.harness import THREADS, Engine, Timing, show, take_turns
+from benchmarks.harness import (
+    THREADS,
+    Recipes,
+    Timing,
+    show,
+    show_machine,
+    start_engines,
+    take_turns,
+)
 from mx2onnx.arrays import Array
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.runtime.backend import PRECISIONS
-from mx2onnx.runtime.plans import cpu_name
 
 BATCHES = (1, 8)
 SIDES = {"resnet50_v1": 224, "mobilenet1.0": 224, "yolo3_mobilenet1.0_voc": 416}
 GLUONCV = Path(sys.prefix, "gluoncv")  # Where the Makefile installs it.
 _ROUNDS, _PATIENCE = 15, 5
-_AGREES = 1e-3
+_TOLERANCE = 1e-3
 
 Run = Callable[[Array], Array]  # From images to the scores of classes or of boxes.
 
@@ -82,17 +88,16 @@ def prepare(name: str, folder: Path) -> None:
 def _zoo_model(name: str) -> Any:
     if not name.startswith("yolo"):
         return load_mxnet().gluon.model_zoo.vision.get_model(name)
-    from mx2onnx.gluon.vision import _load_gluoncv
+    from mx2onnx.gluon.vision import load_gluoncv
 
-    # Only for now, since that folder has a package called `tests` too.
+    # The folder leaves the path again, since it has a package called `tests` too.
     with mock.patch.object(sys, "path", [*sys.path, str(GLUONCV)]):
-        return _load_gluoncv().model_zoo.get_model(name, pretrained_base=False)
+        return load_gluoncv().model_zoo.get_model(name, pretrained_base=False)
 
 
-def _timings(recipes: dict[str, tuple[Any, ...]], side: int) -> list[dict[str, Timing]]:
+def _timings(recipes: Recipes, side: int) -> list[dict[str, Timing]]:
     images = np.random.default_rng(0).standard_normal((BATCHES[-1], 3, side, side), np.float32)
-    with ExitStack() as stack:
-        engines = {name: stack.enter_context(Engine(*recipe)) for name, recipe in recipes.items()}
+    with start_engines(recipes) as engines:
         return [
             take_turns(engines, images[:rows], rounds=_ROUNDS, patience=_PATIENCE)
             for rows in BATCHES
@@ -116,7 +121,9 @@ def float32(names: list[str], folder: Path) -> None:
             errors = {n: _error(t.result, timings["MXNet"].result) for n, t in timings.items()}
             assert np.ptp(timings["MXNet"].result) > 0, "equal scores would agree with anything"
             fastest = min(timings["MXNet"].median, timings["MXNet, fused"].median)
-            cells = [f"{t}{'' if errors[n] < _AGREES else ', WRONG'}" for n, t in timings.items()]
+            cells = [
+                f"{t}{'' if errors[n] < _TOLERANCE else ', WRONG'}" for n, t in timings.items()
+            ]
             rows.append([name, batch, *cells, f"{fastest / timings['Session'].median:.2f}"])
     header = ["model", "batch", "MXNet", "MXNet, fused", "Session", "over MXNet's faster"]
     show("float32: ms a batch", header, rows)
@@ -147,7 +154,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*SIDES, "int8"], default=[*SIDES, "int8"])
     arguments = parser.parse_args()
-    print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
+    show_machine()
     with tempfile.TemporaryDirectory() as scratch:
         if names := [name for name in arguments.only if name in SIDES]:
             float32(names, Path(scratch))

@@ -9,6 +9,7 @@ import numpy as np
 
 import mx2onnx
 from benchmarks.harness import THREADS
+from benchmarks.workloads import Ids
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
 from mx2onnx.families.transformer.translation_model import stored_settings, stored_vocabs
@@ -16,7 +17,6 @@ from mx2onnx.runtime.plans import Plan
 from mx2onnx.translation.batches import padded_batches, search_all
 from mx2onnx.translation.search import SearchOptions
 
-Ids = list[list[int]]
 Translate = Callable[[Ids, SearchOptions], Ids]
 BATCH_SIZE = 32
 
