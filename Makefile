@@ -84,11 +84,6 @@ lint: $(VENV)/.with-cpu+mxnet+lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Runs every benchmark, or some: make bench ONLY='translation scaling'.
 bench: $(VENV)/.with-cpu+mxnet+bench $(VENV)/sockeye/2.3.24 $(VENV)/gluoncv
-	$(BIN)/python -m benchmarks.translation
-	$(BIN)/python -m benchmarks.shortlist
-	$(BIN)/python -m benchmarks.sockeye --packages $(VENV)/sockeye/2.3.24
-	$(BIN)/python -m benchmarks.bert
-	$(BIN)/python -m benchmarks.vision
-	$(BIN)/python -m benchmarks.exported
-	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks $(ONLY)
