@@ -32,7 +32,7 @@ class WithFamilyFlags(TyperCommand):
 
 def _family_flags() -> tuple[Any, ...]:
     """typer makes flags only from a function's signature."""
-    from mx2onnx.commands.convert.options import every_option
+    from mx2onnx.families.options import every_option
 
     parameters = []
     for option in every_option().values():

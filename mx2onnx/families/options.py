@@ -1,16 +1,23 @@
-"""The options of `convert`. A family declares its own; those that several take are here."""
+"""The options of `convert`. Those that several families take are here.
 
+A family declares its own in its `options.py`. `convert --help` imports that, so keep it light.
+"""
+
+import importlib.metadata
+import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
-from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError, argument
-from mx2onnx.source.recipes import Recipe
+
+if TYPE_CHECKING:
+    from mx2onnx.bundle import TensorSpec
+    from mx2onnx.source.recipes import Recipe
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,8 @@ class Options(SimpleNamespace):
     block: str | None
     classes: int | None
     # What finding the model showed, if it came as a block.
-    examples: Sequence[TensorSpec] = ()  # What it was called with.
-    recipe: Recipe | None = None  # How its zoo prepares photos.
+    examples: Sequence["TensorSpec"] = ()  # What it was called with.
+    recipe: "Recipe | None" = None  # How its zoo prepares photos.
     class_names: Sequence[str] = ()
 
     def replace(self, **changes: Any) -> Self:
@@ -91,3 +98,13 @@ SHARED_OPTIONS = (
     ),
     *ZOO_OPTIONS,
 )
+
+
+def every_option() -> dict[str, Option]:
+    """The options of all families, by name."""
+    declared: list[Option | str] = [*SHARED_OPTIONS]
+    for entry_point in importlib.metadata.entry_points(group=__package__):
+        declared += entry_point.load().options
+    for file in sorted(Path(__file__).parent.glob("*/options.py")):
+        declared += pkgutil.resolve_name(f"{__package__}.{file.parent.name}.options:OPTIONS")
+    return {each.name: each for each in declared if isinstance(each, Option)}

@@ -88,7 +88,7 @@ def test_expected_translations_expose_wrong_heads(cli, demo_model, tmp_path, old
     pieces = json.loads((tmp_path / "report.json").read_text())["pieces"]
     assert outcome.status == 1
     assert [piece["name"] for piece in pieces if piece["problems"]] == ["expected translations"]
-    assert "Check --heads" in outcome.out
+    assert "Check `convert --heads`" in outcome.out
 
 
 def test_expected_translations_need_no_mxnet(cli, elsewhere, old_system):

@@ -6,15 +6,14 @@ from typing import Any
 
 from mx2onnx.errors import InputError, argument
 from mx2onnx.families.base import Family
-from mx2onnx.families.catalog import every_family
-from mx2onnx.families.options import MODEL_OPTIONS, SHARED_OPTIONS, ZOO_OPTIONS, Option, Options
+from mx2onnx.families.options import (
+    MODEL_OPTIONS,
+    ZOO_OPTIONS,
+    Option,
+    Options,
+    every_option,
+)
 from mx2onnx.files.paths import user_path
-
-
-def every_option() -> dict[str, Option]:
-    """Those of all families, by name."""
-    own = (each for family in every_family() for each in family.options)
-    return {each.name: each for each in (*SHARED_OPTIONS, *own) if isinstance(each, Option)}
 
 
 def options_from(given: Mapping[str, Any]) -> Options:

@@ -68,7 +68,7 @@ def resolve_model(model: Any, inputs: Any, options: Options, archives: Archives)
 
 
 def _with_files_unpacked(options: Options, archives: Archives) -> Options:
-    paths = {role: path for role in PATTERNS if (path := getattr(options, role))}
+    paths = {role: path for role in PATTERNS if (path := vars(options).get(role))}
     return options.replace(**{r: archives.file(path, *PATTERNS[r]) for r, path in paths.items()})
 
 

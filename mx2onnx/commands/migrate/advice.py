@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mx2onnx.commands.convert.options import every_option
 from mx2onnx.commands.migrate.convert_one import Outcome
 from mx2onnx.errors import Give
+from mx2onnx.families.options import every_option
 
 _IN_THE_FILE = "in the file that you give to --flags, and run again"
 _STOPPED = {

@@ -10,10 +10,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mx2onnx.commands.convert.options import every_option
 from mx2onnx.commands.migrate.search import Model
 from mx2onnx.errors import InputError, argument, listing
-from mx2onnx.families.options import MODEL_OPTIONS
+from mx2onnx.families.options import MODEL_OPTIONS, every_option
 
 _OWN = {"model", "plugins", "skip", "verify"}
 

@@ -1,12 +1,13 @@
 """A BERT checkpoint: the sizes and the heads that its weights tell."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
-from pydantic import BaseModel, Field, PositiveInt, model_validator
+from pydantic import BaseModel, PositiveInt, model_validator
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
+from mx2onnx.families.bert.options import Activation, Epsilon
 from mx2onnx.source.weights import (
     GluonWeights,
     Shapes,
@@ -18,8 +19,6 @@ from mx2onnx.source.weights import (
 
 FAMILY_NAME = "bert"
 MODEL, MASKED_WORDS = "model", "masked_words"  # The pieces.
-Activation: TypeAlias = Literal["gelu", "approx_gelu", "relu"]
-Epsilon: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Wraps: TypeAlias = Literal["bert", "roberta", "bert_model"]  # Its name in a block around it.
 
 _WORDS, _TIED_WORDS = "word_embed.0.weight", "decoder.3.weight"

@@ -1,13 +1,14 @@
 """The options of `convert` that only BERT takes."""
 
-from typing import Literal
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import FiniteFloat, PositiveInt
+from pydantic import Field, FiniteFloat, PositiveInt
 
-from mx2onnx.families.bert.checkpoint import Activation, Epsilon
-from mx2onnx.families.bert.text_settings import Length
 from mx2onnx.families.options import Option
 
+Activation: TypeAlias = Literal["gelu", "approx_gelu", "relu"]
+Epsilon: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Length: TypeAlias = Annotated[int, Field(ge=5)]  # Room for a pair, with [CLS] and two [SEP].
 _COUNT = ("N", PositiveInt, "a whole number of at least 1")
 
 SQUAD_OPTIONS = (

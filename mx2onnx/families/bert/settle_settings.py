@@ -10,13 +10,12 @@ from mx2onnx.families.base import Options
 from mx2onnx.families.bert import zoo
 from mx2onnx.families.bert.checkpoint import Settings, default_epsilon
 from mx2onnx.families.bert.logs import LENGTH_ARGUMENTS, task_labels
-from mx2onnx.families.bert.options import SQUAD_OPTIONS
+from mx2onnx.families.bert.options import SQUAD_OPTIONS, Length
 from mx2onnx.families.bert.text_settings import (
     SCRIPT_ANSWER_LENGTH,
     SCRIPT_LENGTHS,
     SCRIPT_QUERY_LENGTH,
     SCRIPT_STRIDE,
-    Length,
     window_defaults,
 )
 from mx2onnx.source.labels import read_labels

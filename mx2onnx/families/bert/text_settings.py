@@ -1,13 +1,12 @@
 """How a BERT bundle reads text, and how it picks an answer."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, FiniteFloat, PositiveInt
+from pydantic import BaseModel, FiniteFloat, PositiveInt
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.families.bert.checkpoint import Settings
-
-Length: TypeAlias = Annotated[int, Field(ge=5)]  # Room for a pair, with [CLS] and two [SEP].
+from mx2onnx.families.bert.options import Length
 
 # In tokens: the defaults of GluonNLP's fine-tuning scripts.
 SCRIPT_LENGTHS = {"classifier": 128, "span": 384, "tag": 180}
