@@ -105,6 +105,8 @@ def all_at_once(*steps: Callable[[], Any]) -> list[Any]:
         try:
             results.append(step())
         except InputError as error:
+            if isinstance(error, UnsupportedError) and not error.remedies:
+                raise  # Nothing else would help this model.
             errors.append(error)
     if not errors:
         return results

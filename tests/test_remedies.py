@@ -146,3 +146,9 @@ def test_a_folder_passes_on_its_second_run(cli, tree, tmp_path):
     second = cli("migrate", root, "-o", out, "--flags", flags)
     assert second.status == 0, second.out
     assert f"PASSED: {len(MODELS)} models" in second.out
+
+
+def test_a_model_that_no_argument_helps_is_advised_none(shared, tmp_path):
+    with pytest.raises(mx2onnx.UnsupportedOperatorError) as refused:
+        mx2onnx.convert(shared / "as-saved/mkldnn-int8", tmp_path / "bundle")
+    assert refused.value.remedies == () and "`inputs=" not in str(refused.value)
