@@ -29,6 +29,12 @@ def pytest_addoption(parser):
         type=Path,
         help="trained weights of transformer_en_de_512 for `pytest verify/`",
     )
+    parser.addoption("--device", default="cpu", help="for the tests that `make test-gpu` runs")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("--device")
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ import typer
 import mx2onnx
 from mx2onnx import progress
 from mx2onnx.cli.options import (
-    RUNNING,
     TOKENIZING,
     Alpha,
     Beam,
@@ -22,7 +21,7 @@ from mx2onnx.cli.options import (
 from mx2onnx.cli.output import require_safe_output, write_lines
 
 
-@shared_flags(*TOKENIZING, "bpe", *RUNNING)
+@shared_flags(*TOKENIZING, "bpe", "threads", "device", "tuning_dir", "ignore_verdict")
 def translate(
     bundle: BundleDir,
     source: Annotated[
@@ -58,6 +57,12 @@ def translate(
             metavar="FILE", help="A vocabulary map or lexicon: faster, but scores change."
         ),
     ] = None,
+    precision: Annotated[
+        str, typer.Option(metavar="float32|float16|int8", help="The type of the weights.")
+    ] = "float32",
+    engine: Annotated[
+        str | None, typer.Option(metavar="static|dynamic", help="By default static on CUDA.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Translate text, with one output line for each input line.
@@ -81,7 +86,7 @@ def translate(
     is_file = source is not None and source.is_file()
     require_safe_output(output, bundle, source, flags["bpe"], prefixes, shortlist)
     total = count_lines([source, prefixes], encoding)
-    translator = mx2onnx.Translator(bundle, shortlist=shortlist, **flags)
+    translator = mx2onnx.Translator(bundle, precision, engine=engine, shortlist=shortlist, **flags)
     lines = read_lines(source, encoding)
     is_redirected_file = source is None and sys.stdin.seekable() and not sys.stdin.isatty()
     live = not (is_file or is_redirected_file)

@@ -1,6 +1,5 @@
 """Opening a graph in onnxruntime, on a device and with a number of threads."""
 
-import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,10 +11,11 @@ from mx2onnx.arrays import Array
 from mx2onnx.errors import DamagedBundleError, InputError, MissingDependencyError, argument
 from mx2onnx.graph.load_runtime import load_onnxruntime as load_onnxruntime
 from mx2onnx.graph.load_runtime import runtime_errors as runtime_errors
+from mx2onnx.runtime import cuda
 
 PRECISIONS = ("float32", "int8")
 _EXACT_FROM = (1, 32)  # The oldest onnxruntime on which every test of an operator is known to pass.
-_PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+_PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": cuda.PROVIDER}
 
 
 def old_runtime_advice() -> str | None:
@@ -53,20 +53,8 @@ def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 def require_device(device: str) -> None:
     require_choice("device", device, tuple(_PROVIDERS))
-    if _PROVIDERS[device] not in load_onnxruntime().get_available_providers():
-        raise MissingDependencyError(
-            f"{argument('device', device)} needs {_PROVIDERS[device]}, which this onnxruntime "
-            "lacks. Uninstall onnxruntime and install the `gpu` extra, or use "
-            f"{argument('device', 'cpu')}."
-        )
     if device == "cuda":
-        _preload_cuda()
-
-
-@functools.cache
-def _preload_cuda() -> None:
-    """Without this, onnxruntime does not find the CUDA libraries that pip installed."""
-    load_onnxruntime().preload_dlls()
+        cuda.require_cuda()
 
 
 def open_graph(
@@ -76,8 +64,12 @@ def open_graph(
     device: str = "cpu",
     config: Mapping[str, str] | None = None,
     attributes: Mapping[str, object] | None = None,
+    replayed: bool = False,
 ) -> Any:
-    """An InferenceSession. `config` and `attributes` are those of its SessionOptions."""
+    """An InferenceSession. `config` and `attributes` are those of its SessionOptions.
+
+    On CUDA, a `replayed` graph is captured, and none of its nodes may be left to the CPU.
+    """
     require_device(device)
     onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
@@ -91,9 +83,19 @@ def open_graph(
         options.add_session_config_entry(key, value)
     # TF32 keeps 10 bits of a float32's 23, which is not the model that was verified.
     provider = (_PROVIDERS[device], {"use_tf32": "0"} if device == "cuda" else {})
+    if device == "cuda":
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    if replayed and device == "cuda":
+        provider[1]["enable_cuda_graph"] = "1"
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     source = graph if isinstance(graph, bytes) else str(graph)
     try:
-        session = onnxruntime.InferenceSession(source, options, [provider], enable_fallback=False)
+        with cuda.explaining_cuda_errors():
+            session = onnxruntime.InferenceSession(
+                source, options, [provider], enable_fallback=False
+            )
+    except InputError:
+        raise
     except runtime_errors() as error:
         name = "a derived graph" if isinstance(graph, bytes) else graph
         if "NOT_IMPLEMENTED" in str(error) and (advice := old_runtime_advice()):
@@ -103,15 +105,17 @@ def open_graph(
             "If the bundle is damaged, convert the model again."
         ) from None
     if _PROVIDERS[device] not in session.get_providers():
-        raise MissingDependencyError(
-            f"{_PROVIDERS[device]} did not start. Check the CUDA and cuDNN versions that "
-            f"onnxruntime-gpu needs, or use {argument('device', 'cpu')}."
-        )
+        raise cuda.did_not_start()
+    if device == "cuda":
+        cuda.warn_of_nodes_on_cpu(session)
     return session
 
 
 def run_graph(session: Any, feeds: Mapping[str, Array]) -> list[Array]:
     try:
-        return list(session.run(None, feeds))
+        with cuda.explaining_cuda_errors():
+            return list(session.run(None, feeds))
+    except InputError:
+        raise
     except runtime_errors() as error:
         raise InputError(f"the graph cannot run on these arrays: {error}") from None

@@ -24,7 +24,7 @@ class Layouts(Generic[Runner]):
         """`plans` maps the smallest job that each plan is for to that plan. One must be at 0."""
         self._plans, self._open, self._lock = plans, open_runner, threading.Lock()
         self.for_large_jobs = plans[max(plans)]
-        self._runners = {plans[0].threads: open_runner(plans[0])}
+        self._runners: dict[int, Runner] = {}
 
     def plan_for(self, work: int) -> Plan:
         return self._plans[max(least for least in self._plans if least <= work)]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 ROLES = ("key", "value")
+NEXT = "next_"  # Before the name of a step's input, it names the output that replaces it.
 
 
 class Cache(NamedTuple):

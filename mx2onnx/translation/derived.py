@@ -17,13 +17,18 @@ def fused_graphs(precision: str, shortlisted: bool = False) -> list[str]:
     return [f"{kind}-{precision}" for kind in kinds]
 
 
-def open_derived(model: TranslationModel, names: list[str], **options: Any) -> list[Any]:
-    """A session on each named graph. In a read-only bundle they are built anew every time."""
-    cache = DerivedCache(model.bundle)
-    options["config"] = {
+def weights_config(model: TranslationModel) -> dict[str, str]:
+    """For a session on a graph in memory that points at the bundle's weights."""
+    return {
         "session.model_external_initializers_file_folder_path": str(model.bundle.folder),
         "session.prepack.enable_parallel": "1",
     }
+
+
+def open_derived(model: TranslationModel, names: list[str], **options: Any) -> list[Any]:
+    """A session on each named graph. In a read-only bundle they are built anew every time."""
+    cache = DerivedCache(model.bundle)
+    options["config"] = weights_config(model)
 
     def session(name: str) -> Any:
         entry = _entry(cache, name)

@@ -1,6 +1,7 @@
-"""The two ways of decoding, and which one runs by default."""
+"""The engines, and which one runs by default."""
 
-from mx2onnx.runtime.backend import thread_limit
+from mx2onnx.errors import InputError, argument
+from mx2onnx.runtime.backend import require_choice, thread_limit
 from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.runtime.thread_layouts import Layouts, for_little_work
 from mx2onnx.runtime.variants import PORTABLE, require_precision
@@ -8,10 +9,29 @@ from mx2onnx.translation.in_place import InPlaceEngine
 from mx2onnx.translation.model import TranslationModel
 from mx2onnx.translation.portable import PortableEngine
 from mx2onnx.translation.search import Engine
+from mx2onnx.translation.static import StaticEngine
 
 _NARROW = 256  # Up to this width, an operator is too small to share between threads.
 _MANY_SENTENCES = 256  # Enough to keep all workers busy, and to be worth a second engine.
 _INT8_ROWS = 32  # From this many rows a thread, int8 is faster with workers than with threads.
+
+
+def open_static(
+    model: TranslationModel, engine: str | None, precision: str, threads: int | None, device: str
+) -> StaticEngine | None:
+    """None if all is left to the dynamic engines, whose search runs in numpy."""
+    require_choice("precision", precision, ("float32", "float16", "int8"))
+    if engine is None:
+        wanted = precision == "float16" or (device == "cuda" and precision == "float32")
+        engine = "static" if wanted else "dynamic"
+    require_choice("engine", engine, ("static", "dynamic"))
+    if (engine, precision) in (("static", "int8"), ("dynamic", "float16")):
+        raise InputError(
+            f"{argument('precision', precision)} does not run on {argument('engine', engine)}."
+        )
+    if engine == "dynamic" or model.shortlisted:
+        return None
+    return StaticEngine(model, precision, threads, device)
 
 
 def variants(precision: str, device: str) -> list[str]:

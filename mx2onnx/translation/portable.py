@@ -8,6 +8,7 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER
 from mx2onnx.runtime.backend import open_graph
+from mx2onnx.runtime.cuda import explaining_cuda_errors
 from mx2onnx.translation.derived import open_derived
 from mx2onnx.translation.model import Columns, TranslationModel
 from mx2onnx.translation.search import Distributions
@@ -47,7 +48,8 @@ class PortableEngine:
                 binding.bind_ortvalue_input(spec.name, value)
         for spec in session.get_outputs():
             binding.bind_output(spec.name, self.device)
-        session.run_with_iobinding(binding)
+        with explaining_cuda_errors():
+            session.run_with_iobinding(binding)
         # A copy of each handle, since onnxruntime's own list dies with the binding.
         return list(binding.get_outputs())
 

@@ -22,7 +22,7 @@ from mx2onnx.text.sentences import join_sentences
 from mx2onnx.text.unknown import UnknownTokens
 from mx2onnx.translation.batches import Batch, in_batches, search_all
 from mx2onnx.translation.constraints import Constraints
-from mx2onnx.translation.engines import open_layouts, work_of
+from mx2onnx.translation.engines import open_layouts, open_static, work_of
 from mx2onnx.translation.model import TRANSLATOR, Source, TranslationModel
 from mx2onnx.translation.rules import CompleteOptions, Hypothesis, SearchOptions
 from mx2onnx.translation.scoring import MAX_TARGET, Score, forced_log_probs
@@ -59,6 +59,8 @@ class Translator:
     The languages, for Moses' tokeniser, and the `bpe` codes default to the bundle's.
     `shortlist` is CTranslate2's vocabulary map or Sockeye's top-k lexicon. It makes translating
     faster, raises the scores, and changes some translations.
+    `engine` is "static", the default on CUDA and the only one for "float16", or "dynamic". What the
+    static one cannot do runs on the dynamic one, in float32.
     A bundle whose verdict is FAILED is refused, unless `ignore_verdict`.
     """
 
@@ -72,6 +74,7 @@ class Translator:
         tgt_lang: str | None = None,
         pretokenized: bool = False,
         device: str = "cpu",
+        engine: str | None = None,
         tuning_dir: PathArg | None = None,
         bpe: PathArg | None = None,
         shortlist: PathArg | None = None,
@@ -87,11 +90,15 @@ class Translator:
         vocabs = model.source_vocab, model.target_vocab
         self._shortlist = read_shortlist(listed, *vocabs) if listed else None
         self._source, self._target = model.codecs(src_lang, tgt_lang, pretokenized, codes)
-        store = PlanStore(opened, TRANSLATOR, precision, threads, device, tuning_dir)
+        dynamic = "float32" if precision == "float16" else precision
+        store = PlanStore(opened, TRANSLATOR, dynamic, threads, device, tuning_dir)
         with ThreadPoolExecutor(1) as pool:  # Moses takes half as long to load as the weights.
             if not pretokenized and not model.takes_tokens:
                 pool.submit(importlib.import_module, "sacremoses")
+            self._static = open_static(model, engine, precision, threads, device)
             self._layouts = open_layouts(model, store)
+            if self._static is None:  # Otherwise these weights are loaded only when needed.
+                self._layouts.runner(self._layouts.plan_for(0))
         self.plan = self._layouts.for_large_jobs
         self._reopen = functools.partial(
             type(self),
@@ -102,6 +109,7 @@ class Translator:
             tgt_lang=tgt_lang,
             pretokenized=pretokenized,
             device=device,
+            engine=engine,
             tuning_dir=tuning_dir and user_path(tuning_dir).absolute(),
             bpe=codes,
             shortlist=listed,
@@ -377,13 +385,32 @@ class Translator:
         return list(array.tolist())
 
     def _engine_and_plan(self, work: int, batch_size: int | None) -> tuple[Engine, Plan]:
-        if batch_size is not None and batch_size < 1:
-            raise InputError(f"{argument('batch_size')} must be at least 1, not {batch_size}.")
+        _check_batch_size(batch_size)
         plan = self._layouts.plan_for(work)
         batches = {"batch_size": batch_size or plan.batch_size}
         return self._layouts.runner(plan), plan.model_copy(update=batches)
 
     def _search(
+        self,
+        sources: Sequence[Source],
+        prefixes: Sequence[Sequence[int]],
+        options: CompleteOptions,
+        batch_size: int | None,
+    ) -> list[Hypothesis]:
+        _check_batch_size(batch_size)
+        found: dict[int, Hypothesis] = {}
+        if self._static:
+            free = [index for index, prefix in enumerate(prefixes) if not prefix]
+            results = self._static.search([sources[index] for index in free], options, batch_size)
+            found = {free[place]: hypothesis for place, hypothesis in results.items()}
+        if rest := [index for index in range(len(sources)) if index not in found]:
+            left, starts = [sources[i] for i in rest], [prefixes[i] for i in rest]
+            found |= zip(
+                rest, self._search_dynamically(left, starts, options, batch_size), strict=True
+            )
+        return [found[index] for index in range(len(sources))]
+
+    def _search_dynamically(
         self,
         sources: Sequence[Source],
         prefixes: Sequence[Sequence[int]],
@@ -427,3 +454,8 @@ def _with_prefixes(
     if prefixes is None:
         return zip(sources, itertools.repeat(none))
     return in_pairs(sources=sources, prefixes=prefixes)
+
+
+def _check_batch_size(batch_size: int | None) -> None:
+    if batch_size is not None and batch_size < 1:
+        raise InputError(f"{argument('batch_size')} must be at least 1, not {batch_size}.")

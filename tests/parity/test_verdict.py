@@ -237,7 +237,7 @@ def test_a_failed_translator_teaches_nothing_unless_told(cli, translator, tmp_pa
 @pytest.mark.parametrize(("failing", "other"), [("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_failure_is_settled_only_on_its_device(graph, monkeypatch, failing, other):
     monkeypatch.setitem(backend._PROVIDERS, "cuda", "CPUExecutionProvider")
-    monkeypatch.setattr(backend, "_preload_cuda", lambda: None)
+    monkeypatch.setattr(backend.cuda, "require_cuda", lambda: None)
     assert compare_with_outputs(graph, 1, device=failing).verdict == "failed"
     assert compare_with_outputs(graph, 1, device=other).verdict == "failed"
     report = compare_with_outputs(graph, 0, device=other)

@@ -1,14 +1,12 @@
 import shutil
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import mx2onnx
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError
 from mx2onnx.graph.passes.int8 import quantize_pairs
-from mx2onnx.runtime import backend
 from mx2onnx.runtime.backend import thread_limit
 from mx2onnx.runtime.plans import Plan
 from mx2onnx.translation.batches import padded_batches, search_all
@@ -77,28 +75,6 @@ def test_long_sentences_get_smaller_batches():
     assert [batch.tokens.shape for batch in batches] == [(2, 200), (2, 200), (8, 5)]
 
 
-@pytest.mark.skipif(
-    "CUDAExecutionProvider" in onnxruntime.get_available_providers(), reason="CUDA is available"
-)
-@pytest.mark.parametrize("command", ["translate", "verify", "tune"])
-def test_missing_cuda_is_an_error(cli, demo_bundle, command):
-    outcome = cli(command, demo_bundle, "--device", "cuda", stdin=b"ten\n")
-    assert (outcome.status, outcome.out) == (2, "")
-    assert "CUDAExecutionProvider" in outcome.err
-
-
-def test_cuda_that_does_not_start_is_an_error(demo_bundle, monkeypatch):
-    real = onnxruntime.InferenceSession
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
-    monkeypatch.setattr(
-        onnxruntime,
-        "InferenceSession",
-        lambda graph, options, *_, **__: real(graph, options, ["CPUExecutionProvider"]),
-    )
-    with pytest.raises(InputError, match="did not start"):
-        mx2onnx.Translator(demo_bundle, device="cuda")
-
-
 def test_environment_limits_threads(monkeypatch):
     monkeypatch.setenv("MX2ONNX_THREADS", "3")
     assert (thread_limit(8), thread_limit(2)) == (3, 2)
@@ -113,12 +89,3 @@ def test_int8_follows_replaced_weights(demo_copy):
     cached = mx2onnx.Translator(demo_copy, "int8").translate(["ten"])[0].score
     shutil.rmtree(demo_copy / "derived")
     assert before != cached == mx2onnx.Translator(demo_copy, "int8").translate(["ten"])[0].score
-
-
-def test_cuda_libraries_are_preloaded(monkeypatch):
-    calls = []
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
-    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: calls.append("preloaded"))
-    backend._preload_cuda.cache_clear()
-    backend.require_device("cuda")
-    assert calls == ["preloaded"]

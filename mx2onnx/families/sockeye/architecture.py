@@ -143,7 +143,7 @@ class Sockeye(Network):
             return x + layers.lookup(f"{side}.pos_embedding.weight", g.Min(positions, rows - 1))
         rates = g.constant(10000 ** -(np.arange(0, width, 2) / width), np.float32)
         angles = g.Unsqueeze(g.cast(positions, "float32"), [-1]) * rates
-        return x + g.Concat(g.Sin(angles), g.Cos(angles), axis=-1)
+        return x + g.cast(g.Concat(g.Sin(angles), g.Cos(angles), axis=-1), x.np_type)
 
     def _feed_forward(self, layers: Layers, stack: Stack, name: str, x: Value) -> Value:
         approximate = stack.act_type == "gelu" and self.settings.symbolic

@@ -1,9 +1,5 @@
-"""The whole translator as one graph: `translation/search.py`'s beam search, as a Loop.
+"""The whole translator as one graph, with the beam search as a Loop."""
 
-The two must rank alike, so sums are float64 here too, and TopK breaks ties as a stable sort does.
-"""
-
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +11,12 @@ from mx2onnx.errors import InputError, argument
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.reader import read_weights
 from mx2onnx.graph.value import Value
+from mx2onnx.translation.graphs.beam_step import NEVER, BeamStep, Candidates
 from mx2onnx.translation.graphs.standard import Decoder, Grid, StandardLayers
 from mx2onnx.translation.model import TRANSLATOR, TranslationModel
 from mx2onnx.translation.rules import SearchOptions
 
 MAX_STEPS = 10_000  # The graph has a table of penalties, with a row for each step.
-_NEVER = -math.inf
 
 
 class _Beams(NamedTuple):
@@ -86,16 +82,15 @@ class _Search:
     def __init__(
         self, g: Builder, model: TranslationModel, options: SearchOptions, valid_length: Value
     ) -> None:
-        self.g, self._vocab, self._rules = g, model.target_vocab, model.rules
+        self.g, self._vocab = g, model.target_vocab
         self._eos = self._vocab.required_id("eos")
         options, limits = model.rules.complete(options), step_limits(model, options)
         self._batch, self._beam, self._steps = g.dim(valid_length, 0), options.beam, max(limits)
         self._candidates = min(options.beam, len(self._vocab))
-        # As tables, these need no second copy of the rules' arithmetic.
-        penalties = [model.rules.penalty(n, options.alpha) for n in range(self._steps + 1)]
-        self._penalties = g.constant(penalties, "float64")
-        self._limits = g.Gather(g.constant(limits, "int64"), g.Unsqueeze(valid_length, [1]))
-        self._last_penalties = g.Gather(self._penalties, self._limits)
+        table = [model.rules.penalty(n, options.alpha) for n in range(self._steps + 1)]
+        penalties = g.constant(table, "float64")
+        own_limits = g.Gather(g.constant(limits, "int64"), g.Unsqueeze(valid_length, [1]))
+        self._step = BeamStep(g, model, penalties, own_limits, g.Gather(penalties, own_limits))
 
     def run(self, decoder: Decoder) -> dict[str, Value]:
         g, first, empty = self.g, self._first_beams(), decoder.empty_past()
@@ -105,7 +100,7 @@ class _Search:
             g.input("going", "bool", [])
             beams = _Beams(*map(self._carried, first._fields, first))
             past = [self._carried("past", each) for each in empty]
-            grid = Grid(g, g.Greater(beams.sums, _NEVER))
+            grid = Grid(g, g.Greater(beams.sums, NEVER))
             rows = grid.collect(beams.rows)
             past = [g.Gather(each, rows) for each in past]
             log_probs, present = decoder.step(grid, grid.collect(beams.tokens), position, past)
@@ -124,8 +119,8 @@ class _Search:
         g, shape = self.g, [self._batch, self._beam]
         return _Beams(
             tokens=g.full(shape, self._vocab.required_id("bos"), "int64"),
-            sums=g.Expand(g.constant([0, *[_NEVER] * (self._beam - 1)], "float64"), shape),
-            finals=g.full(shape, _NEVER, "float64"),
+            sums=g.Expand(g.constant([0, *[NEVER] * (self._beam - 1)], "float64"), shape),
+            finals=g.full(shape, NEVER, "float64"),
             rows=g.full(shape, 0, "int64"),
             history=g.Expand(g.constant(np.empty(0), "int64"), [*shape, 1]),
         )
@@ -136,49 +131,21 @@ class _Search:
         return self.g.input(name, initial.np_type, shape)
 
     def _advance(self, beams: _Beams, grid: Grid, log_probs: Value, length: Value) -> _Beams:
-        g, rules, count = self.g, self._rules, self._candidates
-        at_limit = g.Equal(self._limits, length)
-        final_penalty = g.Gather(self._penalties, length if rules.counts_eos else length - 1)
-        penalty = final_penalty if rules.penalises_live else g.constant([1], "float64")
-        best, ids = self._choices(grid, log_probs, at_limit)
-        scores = (g.Unsqueeze(beams.sums, [2]) + g.cast(best, "float64")) / penalty
-
-        # One more choice for each beam: to stay as it is, finished.
-        scores = g.Concat(scores, g.Unsqueeze(beams.finals, [2]), axis=2)
-        ids = g.Pad(ids, [0, 0, 0, 0, 0, 1], self._eos)
-        scores, chosen = g.node("TopK", g.Flatten(scores), [self._beam], outputs=2)
-        tokens, parents = g.GatherElements(g.Flatten(ids), chosen, axis=1), chosen // (count + 1)
-        history = g.Concat(self._pick(beams.history, parents), g.Unsqueeze(tokens, [2]), axis=2)
-
-        sums, ended = scores * penalty, self._ends(tokens)
-        if not rules.penalises_live:
-            just_ended = g.And(ended, g.Less(chosen - parents * (count + 1), count))
-            scores = g.Where(just_ended, scores / final_penalty, scores)
-        # What the limit cuts off stays with its score too, while other sentences go on.
-        stopped = g.Or(ended, at_limit)
-        finals, sums = g.Where(stopped, scores, _NEVER), g.Where(stopped, _NEVER, sums)
-        reach = sums / g.Max(penalty, final_penalty, self._last_penalties)
-        if not rules.penalises_live:  # Then all of a sentence's beams are dropped, or none.
-            reach = g.ReduceMax(reach, [1])
-        sums = g.Where(g.Less(reach, g.ReduceMax(finals, [1])), _NEVER, sums)
-        return _Beams(tokens, sums, finals, g.GatherElements(grid.rows, parents, axis=1), history)
-
-    def _choices(self, grid: Grid, log_probs: Value, at_limit: Value) -> tuple[Value, Value]:
-        """The log probabilities and ids [batch, beam, candidates] of what may come next."""
-        g, count = self.g, self._candidates
-        best, ids = map(grid.spread, g.node("TopK", log_probs, [count], outputs=2))
-        if not self._rules.forces_eos:
-            return best, ids
-        forced = g.Unsqueeze(at_limit, [2])
+        g = self.g
+        best, ids = map(grid.spread, g.node("TopK", log_probs, [self._candidates], outputs=2))
         eos = grid.spread(g.Gather(log_probs, [self._eos], axis=1))
-        only_eos = eos + g.constant([0, *[_NEVER] * (count - 1)], "float32")
-        return g.Where(forced, only_eos, best), g.Where(forced, self._eos, ids)
+        offered = Candidates(best, g.declare(ids, ["batch", self._beam, self._candidates]), eos)
+        tokens, parents, sums, finals = self._step.advance(
+            beams.sums, beams.finals, offered, length
+        )
+        history = g.Concat(self._pick(beams.history, parents), g.Unsqueeze(tokens, [2]), axis=2)
+        return _Beams(tokens, sums, finals, g.GatherElements(grid.rows, parents, axis=1), history)
 
     def _best(self, beams: _Beams) -> dict[str, Value]:
         g = self.g
         scores, winners = g.node("TopK", beams.finals, [1], outputs=2)
         ids = g.Squeeze(self._pick(beams.history, winners), [1])
-        ended = self._ends(ids)
+        ended = self._step.ends(ids)
         lengths = g.ReduceSum(g.cast(g.Not(ended), "int64"), [1], keepdims=0)
         padded = g.Where(ended, self._vocab.special_id("padding") or 0, ids)
         return {
@@ -193,12 +160,7 @@ class _Search:
         indices = g.Expand(g.Unsqueeze(beams, [2]), [1, 1, g.dim(history, 2)])
         return g.GatherElements(history, indices, axis=1)
 
-    def _ends(self, ids: Value) -> Value:
-        g, other = self.g, self._rules.other_end
-        found = g.Equal(ids, self._eos)
-        return found if other is None else g.Or(found, g.Equal(ids, other))
-
     def _any_alive(self, beams: _Beams) -> Value:
         g = self.g
-        alive = g.cast(g.Greater(beams.sums, _NEVER), "int64")
+        alive = g.cast(g.Greater(beams.sums, NEVER), "int64")
         return g.Greater(g.ReduceSum(alive, keepdims=0), 0)
