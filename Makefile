@@ -5,7 +5,7 @@ DEMO := build/numbers-onnx
 WEB := examples/web/node_modules
 PARALLEL ?= -n 2 --dist loadfile
 
-.PHONY: setup sockeye demo test test-slow test-install test-lowest test-network test-web runtimes toolkits verify mutations lint bench
+.PHONY: setup sockeye demo test test-slow test-install test-lowest test-network test-web test-gpu runtimes toolkits verify mutations lint bench bench-gpu
 
 # Each target installs only the extras that it needs, and again only when the pins change.
 $(VENV)/.with-%: pyproject.toml constraints.txt
@@ -25,6 +25,15 @@ test: $(VENV)/.with-cpu+mxnet+forecast+test
 
 test-slow: $(VENV)/.with-cpu+mxnet+test
 	$(BIN)/python -m pytest tests -m slow $(PARALLEL)
+
+# onnxruntime and onnxruntime-gpu overwrite each other, so the GPU has an environment of its own.
+.venv-gpu/.with-gpu: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -c constraints.txt -e '.[gpu,mxnet,test]' 'onnxruntime-gpu[cuda,cudnn]' ctranslate2 tabulate
+	touch $@
+
+test-gpu: .venv-gpu/.with-gpu
+	.venv-gpu/bin/python -m pytest tests/runtime/test_static.py tests/runtime/test_cuda.py --device cuda
 
 # Installs the last commit on Python 3.11 and 3.13 without MXNet, and uses it outside the checkout.
 test-install:
@@ -87,3 +96,6 @@ lint: $(VENV)/.with-cpu+mxnet+lint
 # Runs every benchmark, or some: make bench ONLY='translation scaling'.
 bench: $(VENV)/.with-cpu+mxnet+bench $(VENV)/sockeye/2.3.24 $(VENV)/gluoncv
 	$(BIN)/python -m benchmarks $(ONLY)
+
+bench-gpu: .venv-gpu/.with-gpu
+	BENCH_DEVICE=cuda .venv-gpu/bin/python -m benchmarks real_text

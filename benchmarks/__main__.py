@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 NAMES = (
+    "real_text",
     "translation",
     "shortlist",
     "sockeye",

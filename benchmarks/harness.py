@@ -15,6 +15,7 @@ from typing import Any, Self
 from tabulate import tabulate
 
 THREADS = int(os.environ.get("BENCH_THREADS", "2"))
+DEVICE = os.environ.get("BENCH_DEVICE", "cpu")
 _engine: Any = None
 
 Recipes = dict[str, tuple[Any, ...]]  # By name: an engine's factory, and then its arguments.

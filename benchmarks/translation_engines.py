@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import mx2onnx
-from benchmarks.harness import THREADS
+from benchmarks.harness import DEVICE, THREADS
 from benchmarks.workloads import Ids
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
@@ -28,7 +28,13 @@ def translator(
 ) -> Translate:
     """Like its peers, without Moses' detokeniser."""
     model = mx2onnx.Translator(
-        bundle, precision, THREADS, pretokenized=True, shortlist=shortlist, tuning_dir=tuning_dir
+        bundle,
+        precision,
+        THREADS,
+        pretokenized=True,
+        device=DEVICE,
+        shortlist=shortlist,
+        tuning_dir=tuning_dir,
     )
 
     def translate(sources: Ids, options: SearchOptions) -> Ids:
@@ -45,7 +51,11 @@ def ctranslate2(
 
     source, target = stored_vocabs(Bundle.open(bundle))
     model = Translator(
-        str(folder), compute_type=precision, inter_threads=workers, intra_threads=THREADS // workers
+        str(folder),
+        DEVICE,
+        compute_type=precision,
+        inter_threads=workers,
+        intra_threads=THREADS // workers,
     )
 
     def translate(sources: Ids, options: SearchOptions) -> Ids:

@@ -13,7 +13,7 @@ def _option(text: str, metavar: str | None = None, *flags: str) -> Any:
     return typer.Option(*flags, help=text, metavar=metavar)
 
 
-@shared_flags("encoding", "src_lang", "tgt_lang", "threads", "ignore_verdict")
+@shared_flags("encoding", "src_lang", "tgt_lang", "threads", "device", "ignore_verdict")
 def train(
     bundle: BundleDir,
     output: Annotated[Path | None, _option("The new bundle.", "OUT", "--output", "-o")] = None,

@@ -1,5 +1,6 @@
 """Weights and optimizer state in flat onnxruntime buffers, and graphs that update them in place."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,30 +13,58 @@ from mx2onnx.arrays import Array
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.runtime.backend import load_onnxruntime, open_graph
+from mx2onnx.runtime.cuda import explaining_cuda_errors
 
 _ALIGNMENT = 16  # A cache line of floats.
 # An optimizer is a dozen operators. A chunk this small stays in the CPU's cache between them.
-_CHUNK = 2**16
+# On CUDA each chunk costs a dozen launches, so there they are few.
+_CHUNK = {"cpu": 2**16, "cuda": 2**22}
 
 Values = Mapping[str, Value]
 
 
 class Buffers:
-    """For each role, such as "weights", one float32 buffer with a place for every weight."""
+    """For each role, such as "weights", one float32 buffer with a place for every weight.
 
-    def __init__(self, shapes: Mapping[str, Sequence[int]], roles: Iterable[str]) -> None:
+    `flat` has them as arrays. On CUDA those are only a mirror, for `download` and `upload`.
+    """
+
+    def __init__(
+        self, shapes: Mapping[str, Sequence[int]], roles: Iterable[str], device: str
+    ) -> None:
+        self.device = device
         self._places: dict[str, tuple[int, Sequence[int]]] = {}
         size = 0
         for name, shape in shapes.items():
             self._places[name] = size, shape
             size += math.ceil(math.prod(shape) / _ALIGNMENT) * _ALIGNMENT
-        self.chunk = min(size, _CHUNK)
+        self.chunk = min(size, _CHUNK[device])
         self.chunks = math.ceil(size / self.chunk)
-        allocate = load_onnxruntime().OrtValue.ortvalue_from_shape_and_type
-        self._buffers = {role: allocate([self.chunks * self.chunk], np.float32) for role in roles}
+        allocate, length = (
+            load_onnxruntime().OrtValue.ortvalue_from_shape_and_type,
+            self.chunks * self.chunk,
+        )
+        with explaining_cuda_errors():
+            self._buffers = {role: allocate([length], np.float32, device) for role in roles}
         self.flat: dict[str, Array] = {role: held.numpy() for role, held in self._buffers.items()}
         for array in self.flat.values():
             array.fill(0)
+
+    def download(self, *roles: str) -> None:
+        for role in roles if self.device != "cpu" else ():
+            self.flat[role][...] = self._buffers[role].numpy()
+
+    def upload(self, *roles: str) -> None:
+        for role in roles if self.device != "cpu" else ():
+            self._buffers[role].update_inplace(self.flat[role])
+
+    def binding_arguments(self, array: Array) -> tuple[Any, ...]:
+        """How an IOBinding finds an array: on the device, if it is a view of one of `flat`."""
+        for role, flat in self.flat.items():
+            if 0 <= (offset := array.ctypes.data - flat.ctypes.data) < flat.nbytes:
+                address = self._buffers[role].data_ptr() + offset
+                return self.device, 0, array.dtype.type, array.shape, address
+        return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data
 
     def arrays(self, role: str) -> dict[str, Array]:
         """Views, by weight."""
@@ -43,11 +72,6 @@ class Buffers:
             name: self.flat[role][start : start + math.prod(shape)].reshape(shape)
             for name, (start, shape) in self._places.items()
         }
-
-
-def binding_arguments(array: Array) -> tuple[Any, ...]:
-    """The arguments with which an IOBinding uses this array's memory without a copy."""
-    return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data
 
 
 class ChunkedGraph:
@@ -72,7 +96,9 @@ class ChunkedGraph:
             {name: g.input(name, np.float32, []) for name in self._numbers},
         )
         model = g.model({f"new_{role}": value for role, value in results.items()})
-        self._session = open_graph(ir.to_proto(model).SerializeToString(), threads=1)
+        self._session = open_graph(
+            ir.to_proto(model).SerializeToString(), threads=1, device=buffers.device
+        )
         self._sums = np.zeros((buffers.chunks, 1), np.float32)
         self._buffers = buffers  # The bindings hold bare pointers.
         chunks = {role: flat.reshape(buffers.chunks, -1) for role, flat in buffers.flat.items()}
@@ -81,22 +107,31 @@ class ChunkedGraph:
             arrays = {role: rows[index] for role, rows in chunks.items()}
             bindings.append(binding := self._session.io_binding())
             for name, array in (arrays | self._numbers).items():
-                binding.bind_input(name, *binding_arguments(array))
+                binding.bind_input(name, *buffers.binding_arguments(array))
             for role in results:
                 binding.bind_output(
-                    f"new_{role}", *binding_arguments(arrays.get(role, self._sums[index]))
+                    f"new_{role}", *buffers.binding_arguments(arrays.get(role, self._sums[index]))
                 )
-        share = math.ceil(len(bindings) / threads)
+        share = math.ceil(len(bindings) / (threads if buffers.device == "cpu" else 1))
         self._shares = [bindings[start : start + share] for start in range(0, len(bindings), share)]
 
     def __call__(self, **numbers: float) -> float:
         with np.errstate(over="ignore"):
             for name, number in numbers.items():
                 self._numbers[name][()] = number
-        with ThreadPoolExecutor(len(self._shares)) as pool:
-            list(pool.map(self._run, self._shares))
+        if self._buffers.device == "cpu":
+            with ThreadPoolExecutor(len(self._shares)) as pool:
+                list(pool.map(self._run, self._shares))
+        else:
+            self._run_on_device(*self._shares)
         return float(self._sums.sum(dtype=np.float64))
 
     def _run(self, bindings: Sequence[Any]) -> None:
         for binding in bindings:
             self._session.run_with_iobinding(binding)
+
+    def _run_on_device(self, bindings: Sequence[Any]) -> None:
+        with explaining_cuda_errors():
+            for binding, (name, number) in itertools.product(bindings, self._numbers.items()):
+                binding.bind_cpu_input(name, number)  # The device gets its copy as it is bound.
+            self._run(bindings)

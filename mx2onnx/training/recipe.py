@@ -61,6 +61,7 @@ class Recipe:
     checkpoint_every: int = 100
     log_every: int = 10
     threads: int | None = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         for name in _FILES:
@@ -91,7 +92,7 @@ class Recipe:
 
     def fixed_on_resume(self) -> dict[str, Any]:
         """The settings that a resumed run must repeat, since they decide the weights."""
-        free = ("steps", "encoding", "checkpoint_every", "log_every", "threads")
+        free = ("steps", "encoding", "checkpoint_every", "log_every", "threads", "device")
         return {
             name: value
             for name, value in dataclasses.asdict(self).items()

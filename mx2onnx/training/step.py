@@ -11,9 +11,10 @@ from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
 from mx2onnx.graph.value import Value
 from mx2onnx.runtime.backend import load_onnxruntime, open_graph, runtime_errors
+from mx2onnx.runtime.cuda import explaining_cuda_errors
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.training.autodiff.split import tensor_specs
-from mx2onnx.training.buffers import binding_arguments
+from mx2onnx.training.buffers import Buffers
 from mx2onnx.training.losses import Objective
 from mx2onnx.training.tape import TrainingTape
 
@@ -38,6 +39,7 @@ class Step:
         objective: Objective,
         weights: Mapping[str, Array],
         gradients: Mapping[Value, Array],
+        buffers: Buffers,
         threads: int,
     ) -> None:
         self._specs = tensor_specs(g.inputs.values())
@@ -53,12 +55,14 @@ class Step:
             "enable_mem_pattern": False,  # It would plan a new block for each size of batch.
         }
         graph = ir.to_proto(model).SerializeToString()
-        self._session = open_graph(graph, threads=threads, config=_CONFIG, attributes=options)
+        self._session = open_graph(
+            graph, threads=threads, device=buffers.device, config=_CONFIG, attributes=options
+        )
         self._binding: Any = self._session.io_binding()
         for name, array in self._weights.items():
-            self._binding.bind_input(name, *binding_arguments(array))
+            self._binding.bind_input(name, *buffers.binding_arguments(array))
         for value, array in outputs.items():
-            self._binding.bind_output(value.name, *binding_arguments(array))
+            self._binding.bind_output(value.name, *buffers.binding_arguments(array))
 
     def run(self, batch: Mapping[str, npt.ArrayLike], key: Array | None = None) -> BatchLoss:
         feeds = fit_inputs(self._specs, batch)
@@ -66,9 +70,12 @@ class Step:
             feeds[str(self._key.name)] = key
         feeds = {name: np.asarray(array, order="C") for name, array in feeds.items()}
         try:
-            for name, array in feeds.items():
-                self._binding.bind_cpu_input(name, array)
-            self._session.run_with_iobinding(self._binding)
+            with explaining_cuda_errors():
+                for name, array in feeds.items():
+                    self._binding.bind_cpu_input(name, array)
+                self._session.run_with_iobinding(self._binding)
+        except InputError:
+            raise
         except runtime_errors() as error:
             raise InputError(
                 f"the graph cannot run on this batch: {str(error).strip()}\n"

@@ -23,7 +23,7 @@ from mx2onnx.files.paths import user_path
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.model_file import write_model
 from mx2onnx.graph.value import Value
-from mx2onnx.runtime.backend import thread_limit
+from mx2onnx.runtime.backend import require_device, thread_limit
 from mx2onnx.training.autodiff.loading import ModelArg, load_model
 from mx2onnx.training.autodiff.selection import trained_gradients
 from mx2onnx.training.buffers import Buffers, ChunkedGraph, Values
@@ -48,6 +48,7 @@ class Trainer:
     `train` has globs for the weights, by default every trainable one. `dropout` overrides the
     rate of every Dropout node. A batch maps the graph's inputs and the loss's labels to arrays.
 
+    On `device="cuda"`, the weights, gradients and optimizer's state stay there between steps.
     A bundle whose verdict is FAILED is refused, and so is its graph, unless `ignore_verdict`.
     """
 
@@ -61,8 +62,10 @@ class Trainer:
         dropout: float | None = None,
         seed: int = 0,
         threads: int | None = None,
+        device: str = "cpu",
         ignore_verdict: bool = False,
     ) -> None:
+        require_device(device)
         if dropout is not None and not 0 <= dropout < 1:
             raise InputError(f"{argument('dropout')} must be from 0 to below 1, not {dropout}.")
         if seed < 0:
@@ -81,15 +84,16 @@ class Trainer:
         gradients = trained_gradients(g, objective.seeds, train)
         batch_role = _LATEST if optimizer.accumulate > 1 else GRADIENTS
         shapes = {str(w.name): [w.size(axis) for axis in range(w.rank)] for w in gradients}
-        self._buffers = Buffers(shapes, {WEIGHTS, GRADIENTS, batch_role, *optimizer.states})
+        self._buffers = Buffers(shapes, {WEIGHTS, GRADIENTS, batch_role, *optimizer.states}, device)
         self._weights = self._buffers.arrays(WEIGHTS)
         self._copy_weights(g)
+        self._buffers.upload(*self._buffers.flat)
         places = self._buffers.arrays(batch_role)
         results = {
             gradient: places[str(weight.name)]
             for weight, gradient in _distinct_gradients(g, gradients).items()
         }
-        self._training = Step(g, objective, self._weights, results, threads)
+        self._training = Step(g, objective, self._weights, results, self._buffers, threads)
         self._sum_of_squares = ChunkedGraph(
             self._buffers, functools.partial(_sum_of_squares, batch_role), threads
         )
@@ -139,6 +143,7 @@ class Trainer:
 
     def weights(self) -> dict[str, Array]:
         """Copies of the trained weights, in their own types and layouts."""
+        self._buffers.download(WEIGHTS)
         stored = self._model.graph.initializers
         return {
             name: array.astype((stored[name].dtype or ir.DataType.FLOAT).numpy())
@@ -162,20 +167,24 @@ class Trainer:
     def load_checkpoint(self, path: PathArg) -> JsonValue:
         """Go on exactly as the trainer that saved this would have. Returns its notes."""
         self._progress = read_checkpoint(user_path(path), self._state())
+        self._buffers.upload(*self._saved_roles)
         return self._progress.notes
 
     @functools.cached_property
     def _evaluation(self) -> Step:
         g = TrainingTape(self._model.clone(), DropoutMasks(0))
-        return Step(g, self._loss.build(g), self._weights, {}, self._threads)
+        return Step(g, self._loss.build(g), self._weights, {}, self._buffers, self._threads)
+
+    @property
+    def _saved_roles(self) -> list[str]:
+        roles = [WEIGHTS, *self._optimizer.states]
+        return [*roles, GRADIENTS] if self._accumulate else roles
 
     def _state(self) -> dict[str, Array]:
-        roles = [WEIGHTS, *self._optimizer.states]
-        if self._accumulate:
-            roles.append(GRADIENTS)
+        self._buffers.download(*self._saved_roles)
         return {
             f"{role}/{name}": array
-            for role in roles
+            for role in self._saved_roles
             for name, array in self._buffers.arrays(role).items()
         }
 

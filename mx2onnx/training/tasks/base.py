@@ -41,6 +41,7 @@ class Task(ABC):
             dropout=recipe.dropout,
             seed=recipe.seed,
             threads=recipe.threads,
+            device=recipe.device,
         )
 
     @abstractmethod
