@@ -9,6 +9,8 @@ from pathlib import Path
 
 import mx2onnx
 import mx2onnx.training
+from mx2onnx.families.catalog import every_family
+from mx2onnx.families.options import every_option
 
 PAGE = Path(__file__).with_name("api.md")
 _HEAD = """# Python API
@@ -41,7 +43,16 @@ def page() -> str:
             is_class = isinstance(node, ast.ClassDef)
             code = "\n".join(_members(node, lines) if is_class else _header(node, lines))
             parts.append(f"### {name}\n\n{doc}\n\n```text\n{textwrap.dedent(code)}\n```\n")
+            if (module, name) == ("mx2onnx", "convert"):
+                parts.append("\n".join(_family_options()) + "\n")
     return "\n".join(parts)
+
+
+def _family_options() -> Iterator[str]:
+    yield "| keyword | type | for | meaning |\n|---|---|---|---|"
+    for name, option in every_option().items():
+        takers = [each.name for each in every_family() if {name, option} & set(each.options)]
+        yield f"| `{name}` | {option.kind.__name__} | {', '.join(takers)} | {option.help} |"
 
 
 def _header(node: ast.FunctionDef | ast.ClassDef, lines: list[str]) -> list[str]:

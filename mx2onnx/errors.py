@@ -63,7 +63,7 @@ class UnsupportedOperatorError(UnsupportedError):
     """A model with operators that have no translation. `operators` has the nodes of each."""
 
     def __init__(
-        self, message: str, *remedies: Give, operators: Mapping[str, list[str]] | None = None
+        self, message: str, operators: Mapping[str, list[str]] | None = None, *remedies: Give
     ) -> None:
         super().__init__(message, *remedies)
         self.operators = dict(operators or {})

@@ -198,7 +198,7 @@ def require_translatable(symbol: Symbol, origin: str) -> None:
             "Convert the float original, and quantize its bundle with "
             f"{call('optimize', 'BUNDLE', precision='int8')}. For convolutions, also give sample "
             f"inputs with {argument('data', to='optimize')}.",
-            operators=problems,
+            problems,
         )
     rows = untranslatable_rows(problems)
     raise UnsupportedOperatorError(
@@ -206,8 +206,8 @@ def require_translatable(symbol: Symbol, origin: str) -> None:
         f"{'has' if len(problems) == 1 else 'have'} no translation{listing(rows, len(problems))}"
         f"Stop the graph before them with {argument('cut_at')}, or register your own: "
         "see docs/operators.md.",
+        problems,
         Give("cut_at"),
-        operators=problems,
     )
 
 

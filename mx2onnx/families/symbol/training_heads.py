@@ -43,8 +43,8 @@ def training_heads(symbol: Symbol, origin: str) -> list[int]:
         raise UnsupportedOperatorError(
             f"every output of {origin} needs {operators}, which is for training and has no "
             f"translation. Stop at the prediction with {remedy}.",
+            untranslatable(symbol),
             remedy,
-            operators=untranslatable(symbol),
         )
     if dropped:
         names = output_names(symbol)
