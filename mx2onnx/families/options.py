@@ -1,6 +1,6 @@
 """The options of `convert`. Those that several families take are here.
 
-A family declares its own in its `options.py`. `convert --help` imports that, so keep it light.
+A family declares its own in its `options.py`. The help text imports that, so keep it light.
 """
 
 import importlib.metadata

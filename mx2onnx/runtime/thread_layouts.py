@@ -20,11 +20,20 @@ def for_little_work(tuned: Plan, default: Plan) -> Plan:
 class Layouts(Generic[Runner]):
     """A runner for each plan, opened on first use. A session cannot change its threads."""
 
-    def __init__(self, plans: Mapping[int, Plan], open_runner: Callable[[Plan], Runner]) -> None:
-        """`plans` maps the smallest job that each plan is for to that plan. One must be at 0."""
+    def __init__(
+        self,
+        plans: Mapping[int, Plan],
+        open_runner: Callable[[Plan], Runner],
+        *,
+        lazy: bool = False,
+    ) -> None:
+        """`plans` maps the smallest job that each plan is for to that plan. One must be at 0.
+
+        That one is opened at once, so that a bad graph is an error now, unless `lazy`.
+        """
         self._plans, self._open, self._lock = plans, open_runner, threading.Lock()
         self.for_large_jobs = plans[max(plans)]
-        self._runners: dict[int, Runner] = {}
+        self._runners = {} if lazy else {plans[0].threads: open_runner(plans[0])}
 
     def plan_for(self, work: int) -> Plan:
         return self._plans[max(least for least in self._plans if least <= work)]

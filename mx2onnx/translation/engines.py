@@ -54,7 +54,7 @@ def open_engine(model: TranslationModel, plan: Plan, device: str) -> Engine:
     return InPlaceEngine(model, plan.threads, plan.variant.removeprefix("fused-"))
 
 
-def open_layouts(model: TranslationModel, store: PlanStore) -> Layouts[Engine]:
+def open_layouts(model: TranslationModel, store: PlanStore, *, lazy: bool) -> Layouts[Engine]:
     """The plans for small and for large jobs, and their engines."""
     default = default_plan(model, store.precision, store.threads, store.device)
     tuned = store.load(variants(store.precision, store.device))
@@ -64,7 +64,7 @@ def open_layouts(model: TranslationModel, store: PlanStore) -> Layouts[Engine]:
         plans[several] = little.model_copy(update={"threads": 1, "workers": little.threads})
     if tuned and tuned != default:
         plans[_MANY_SENTENCES] = tuned
-    return Layouts(plans, lambda plan: open_engine(model, plan, store.device))
+    return Layouts(plans, lambda plan: open_engine(model, plan, store.device), lazy=lazy)
 
 
 def work_of(sentences: int, beam: int) -> int:

@@ -96,9 +96,7 @@ class Translator:
             if not pretokenized and not model.takes_tokens:
                 pool.submit(importlib.import_module, "sacremoses")
             self._static = open_static(model, engine, precision, threads, device)
-            self._layouts = open_layouts(model, store)
-            if self._static is None:  # Otherwise these weights are loaded only when needed.
-                self._layouts.runner(self._layouts.plan_for(0))
+            self._layouts = open_layouts(model, store, lazy=self._static is not None)
         self.plan = self._layouts.for_large_jobs
         self._reopen = functools.partial(
             type(self),
