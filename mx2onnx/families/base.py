@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
     from mx2onnx.families.description import Description
+    from mx2onnx.families.stock import StockModel
     from mx2onnx.runtime.run_text import Answers
     from mx2onnx.runtime.session import Session
+    from mx2onnx.text.tokenizer_json import Portable
     from mx2onnx.training.tasks.base import Task
     from mx2onnx.translation.model import TranslationModel
 
@@ -46,11 +48,11 @@ class Graph:
 
     @property
     def inputs(self) -> list[TensorSpec]:
-        return list(map(_tensor_spec, self.model.graph.inputs))
+        return _specs(self.model.graph.inputs)
 
     @property
     def outputs(self) -> list[TensorSpec]:
-        return list(map(_tensor_spec, self.model.graph.outputs))
+        return _specs(self.model.graph.outputs)
 
 
 @dataclass
@@ -133,8 +135,16 @@ class Family(ABC):
         """What `train` does with the model, if it can be trained on text."""
         return None
 
+    def portable_tokenizer(self, bundle: Bundle) -> "Portable | None":
+        """The tokenizer.json that `export` writes, if the model reads text and is no translator."""
+        return None
 
-def _tensor_spec(value: "ir.Value") -> TensorSpec:
-    assert value.name is not None and value.dtype is not None and value.shape is not None
-    shape = [dim if isinstance(dim, int) else dim.value for dim in value.shape]
-    return TensorSpec(name=value.name, dtype=value.dtype.numpy().name, shape=shape)
+    def stock_model(self, bundle: Bundle) -> "StockModel | None":
+        """The model as a stock class of transformers, if one can express this kind of model."""
+        return None
+
+
+def _specs(values: Iterable["ir.Value"]) -> list[TensorSpec]:
+    from mx2onnx.graph.reader import spec_of  # It imports onnx.
+
+    return list(map(spec_of, values))

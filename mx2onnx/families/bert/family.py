@@ -16,7 +16,9 @@ from mx2onnx.source.block_names import attribute_paths
 from mx2onnx.source.locate import Checkpoint
 
 if TYPE_CHECKING:
+    from mx2onnx.families.stock import StockModel
     from mx2onnx.runtime.session import Session
+    from mx2onnx.text.tokenizer_json import Portable
     from mx2onnx.training.tasks.base import Task
 
 
@@ -63,6 +65,16 @@ class BertFamily(Family):
         from mx2onnx.families.bert.task import MaskedWords
 
         return MaskedWords
+
+    def portable_tokenizer(self, bundle: Bundle) -> "Portable":
+        from mx2onnx.families.bert.tokenizer import WordPiece
+
+        return WordPiece(bundle).portable()
+
+    def stock_model(self, bundle: Bundle) -> "StockModel":
+        from mx2onnx.families.bert.stock import stock_model
+
+        return stock_model(bundle)
 
 
 FAMILY = BertFamily()

@@ -16,6 +16,7 @@ from mx2onnx.translation.model import TranslationModel
 
 if TYPE_CHECKING:
     from mx2onnx.families.description import Description
+    from mx2onnx.families.stock import StockModel
 
 
 class SockeyeFamily(Family):
@@ -54,6 +55,11 @@ class SockeyeFamily(Family):
         from mx2onnx.families.sockeye.text_probe import text_probe
 
         return text_probe(bundle, device)
+
+    def stock_model(self, bundle: Bundle) -> "StockModel":
+        from mx2onnx.families.sockeye.stock import stock_model
+
+        return stock_model(bundle)
 
 
 FAMILY = SockeyeFamily()

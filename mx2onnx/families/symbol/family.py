@@ -14,6 +14,7 @@ from mx2onnx.source.locate import Checkpoint
 
 if TYPE_CHECKING:
     from mx2onnx.families.description import Description
+    from mx2onnx.families.stock import StockModel
     from mx2onnx.training.tasks.base import Task
 
 
@@ -55,6 +56,11 @@ class SymbolFamily(Family):
         from mx2onnx.families.symbol.task import LanguageModel
 
         return LanguageModel
+
+    def stock_model(self, bundle: Bundle) -> "StockModel":
+        from mx2onnx.families.symbol.stock import stock_model
+
+        return stock_model(bundle)
 
 
 FAMILY = SymbolFamily()

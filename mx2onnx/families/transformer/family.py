@@ -16,6 +16,7 @@ from mx2onnx.source.locate import Checkpoint
 from mx2onnx.translation.model import TranslationModel
 
 if TYPE_CHECKING:
+    from mx2onnx.families.stock import StockModel
     from mx2onnx.training.tasks.base import Task
 
 
@@ -55,6 +56,11 @@ class TransformerFamily(Family):
         from mx2onnx.families.transformer.task import SentencePairs
 
         return SentencePairs
+
+    def stock_model(self, bundle: Bundle) -> "StockModel":
+        from mx2onnx.families.transformer.stock import stock_model
+
+        return stock_model(bundle)
 
 
 FAMILY = TransformerFamily()
