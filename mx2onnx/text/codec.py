@@ -19,11 +19,11 @@ _SENTENCE_END = re.compile(r"[.!?\u2026\u3002]+")
 
 def plain(line: str, kept_quotes: str = "") -> str:
     """The line with composed accents, plain quotes and single spaces."""
-    return " ".join(unicodedata.normalize("NFC", line.translate(_spelling(kept_quotes))).split())
+    return " ".join(unicodedata.normalize("NFC", line.translate(spelling(kept_quotes))).split())
 
 
 @functools.cache
-def _spelling(kept_quotes: str) -> dict[int, str]:
+def spelling(kept_quotes: str) -> dict[int, str]:
     quotes = {quote: spelt for quote, spelt in PLAIN_QUOTES.items() if quote not in kept_quotes}
     return str.maketrans(quotes | _INVISIBLE)
 

@@ -10,7 +10,8 @@ PLAIN_QUOTES = dict.fromkeys("\u2018\u2019\u201a\u201b", "'") | dict.fromkeys(
     "\u201c\u201d\u201e\u201f\u00ab\u00bb", '"'
 )
 _SPLIT_HYPHEN = "@-@"
-_ESCAPES = ("&quot;", "&apos;", "&amp;", "&lt;", "&gt;", "&#124;", "&#91;", "&#93;")
+ESCAPES = {"&": "&amp;", "|": "&#124;", "<": "&lt;", ">": "&gt;"}  # The ampersand goes first.
+ESCAPES |= {"'": "&apos;", '"': "&quot;", "[": "&#91;", "]": "&#93;"}
 # Tokens with a capital that lower-casing missed, or that were added afterwards.
 _STRAY_SHARE, _MOST_STRAYS = 0.005, 10
 _WORD_MARKS = {"\u2581": "SentencePiece", "\u0120": "byte-level BPE", "##": "WordPiece"}
@@ -33,7 +34,7 @@ class Conventions(BaseModel, frozen=True):
         return cls(
             lowercase=capitals < min(_STRAY_SHARE * len(words), _MOST_STRAYS),
             split_hyphens=_SPLIT_HYPHEN in vocab.ids,
-            escape=any(escape in text for escape in _ESCAPES),
+            escape=any(escape in text for escape in ESCAPES.values()),
             kept_quotes="".join(quote for quote in PLAIN_QUOTES if quote in vocab.ids),
         )
 

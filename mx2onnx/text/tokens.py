@@ -16,9 +16,10 @@ class TokenCodec:
     """With BPE `codes`, words are split on the way in and joined on the way out."""
 
     def __init__(self, vocab: Vocab, factors: Sequence[Vocab], codes: Path | None) -> None:
-        self.vocab = vocab
+        self.vocab, self.factors = vocab, factors
+        self.codes = read_bpe_codes(codes) if codes else None
         self._vocabs = [vocab, *factors]
-        self._segment = subwords.by_bpe_codes(read_bpe_codes(codes)) if codes else None
+        self._segment = subwords.by_bpe_codes(self.codes) if self.codes else None
 
     def sentences(self, line: str) -> list[str]:
         return [line]

@@ -1,10 +1,9 @@
 """WordPiece, as GluonNLP's BERTTokenizer does it."""
 
-from typing import Any, Protocol
-
-from tokenizers import Encoding, Regex, Tokenizer, models, normalizers, pre_tokenizers
+from typing import Any
 
 from mx2onnx.source.vocab import Vocab
+from mx2onnx.text.tokenizer_json import FINAL_SIGMA, Document, Loaded, load, new_document
 
 CONTINUATION = "##"
 _LONGEST_WORD = 200  # GluonNLP makes a longer one the unknown token.
@@ -13,37 +12,29 @@ _LONGEST_WORD = 200  # GluonNLP makes a longer one the unknown token.
 _PUNCTUATION = r"[\p{P}!-/:-@\[-`{-~]"
 
 
-class Encoder(Protocol):
-    def encode(self, text: str, /) -> Encoding: ...
-
-
-def wordpiece_tokenizer(
+def wordpiece_document(
     vocab: Vocab, *, lowercase: bool, strip_accents: bool, keep_mask: bool = True
-) -> Encoder:
+) -> Document:
     """With `keep_mask`, [MASK] is one token. GluonNLP splits it like any other text."""
-    tokenizer = Tokenizer(
-        models.WordPiece(
-            vocab.ids,
-            unk_token=vocab.special["unknown_token"],
-            continuing_subword_prefix=CONTINUATION,
-            max_input_chars_per_word=_LONGEST_WORD,
-        )
+    model = {
+        "type": "WordPiece",
+        "vocab": vocab.ids,
+        "unk_token": vocab.special["unknown_token"],
+        "continuing_subword_prefix": CONTINUATION,
+        "max_input_chars_per_word": _LONGEST_WORD,
+    }
+    normalizer = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
+    normalizer |= {"strip_accents": strip_accents, "lowercase": lowercase}
+    split = {"type": "Split", "pattern": {"Regex": _PUNCTUATION}, "behavior": "Isolated"}
+    mask = vocab.special.get("mask_token")
+    return new_document(
+        model,
+        normalizers=[FINAL_SIGMA, normalizer] if lowercase else [normalizer],
+        splits=[split | {"invert": False}],
+        decoder={"type": "WordPiece", "prefix": CONTINUATION, "cleanup": True},
+        special=[mask] if keep_mask and mask else [],
     )
-    tokenizer.normalizer = normalizers.BertNormalizer(
-        strip_accents=strip_accents, lowercase=lowercase
-    )
-    if lowercase:  # Python writes a word's last sigma as Greek does, and `tokenizers` does not.
-        final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3a3}(?!\p{L})"), "\u03c2")
-        tokenizer.normalizer = normalizers.Sequence([final_sigma, tokenizer.normalizer])
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Split(Regex(_PUNCTUATION), "isolated")]
-    )
-    if keep_mask and (mask := vocab.special.get("mask_token")):
-        tokenizer.add_special_tokens([mask])
-    return compiled(tokenizer)
 
 
-def compiled(tokenizer: Any) -> Encoder:
-    """tokenizers 1.x encodes only after `compile`. 0.x, which transformers needs, has none."""
-    encoder: Encoder = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    return encoder
+def wordpiece_tokenizer(vocab: Vocab, **options: Any) -> Loaded:
+    return load(wordpiece_document(vocab, **options))

@@ -4,7 +4,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import mx2onnx
-from mx2onnx.text.wordpiece import compiled
+from mx2onnx.text.tokenizer_json import compiled
 from tests.families.gpt2 import cached_runner, greedy
 
 pytestmark = pytest.mark.network

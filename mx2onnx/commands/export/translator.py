@@ -1,25 +1,30 @@
-"""Exporting a translator as one graph with the search inside, and its vocabularies beside it."""
+"""Exporting a translator as one graph with the search inside, and its tokenisers beside it."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.family import find_family
-from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.bundle.settings import shown
 from mx2onnx.commands.export.report import Export
-from mx2onnx.commands.export.saving import save_if_check_passes
+from mx2onnx.commands.export.saving import require_side_files, save_if_check_passes, side_file
+from mx2onnx.commands.export.tokenizer_check import sample_lines
+from mx2onnx.commands.export.tokenizer_files import (
+    SOURCE,
+    TARGET,
+    tokenizer_path,
+    translator_tokenizers,
+)
 from mx2onnx.commands.export.translator_check import TranslatorCheck
 from mx2onnx.errors import InputError, argument
 from mx2onnx.files.paths import user_path
-from mx2onnx.files.staging import require_replaceable, staged
 from mx2onnx.graph.builder import OPSET
 from mx2onnx.graph.opset import set_opset
 from mx2onnx.runtime.backend import PRECISIONS, require_choice
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.text.codec import MosesCodec
 from mx2onnx.text.settings import moses_codecs, stored_codes
+from mx2onnx.text.tokenizer_json import size
 from mx2onnx.translation.graphs.search import step_limits, translator_graph
 from mx2onnx.translation.model import TRANSLATOR, TranslationModel
 from mx2onnx.translation.rules import CompleteOptions, SearchOptions
@@ -63,40 +68,41 @@ def export_translator(
         raise InputError(
             f"for a whole translator, {argument('data')} is a file of sentences to compare on."
         )
-    sentences = None if data is None else user_path(data)
+    read = [] if data is None else [user_path(data)]
     options = model.rules.complete(SearchOptions.given(**search))
     vocabs = model.source_vocab, model.target_vocab
     codecs = None if model.takes_tokens else moses_codecs(model.bundle, *vocabs)
     metadata = _metadata(model, options, codecs)
-    texts = {_beside(report.path, name): text for name, text in _text_files(model, codecs).items()}
-    for path in texts:
-        require_safe_output(path, model.bundle, filter(None, [sentences]))
-        require_replaceable(path, "a file", Path.is_file, force=force)
+    lines = sample_lines(*read) if read else []
+    tokenizers = translator_tokenizers(model, lines)
+    texts = tokenizers.files(report.path)
+    texts |= {
+        side_file(report.path, name): text for name, text in _text_files(model, codecs).items()
+    }
+    require_side_files(model.bundle, texts, read, force=force)
 
-    comparison = TranslatorCheck(model, search, report.precision, sentences)
-    graph = translator_graph(model, options, report.precision)
+    comparison = TranslatorCheck(model, search, report.precision, lines)
+    source = tokenizers.documents.get(SOURCE)
+    unknown_ids = size(source) - len(model.source_vocab) if source else 0
+    graph = translator_graph(model, options, report.precision, unknown_ids)
     set_opset(graph, report.opset)
     graph.metadata_props.update(metadata)
 
     def check(path: Path) -> None:
-        comparison.compare(path, report)
-        if report.passed:  # Written first, so that the graph never appears without its text files.
-            with ExitStack() as stack:
-                for target, text in texts.items():
-                    stack.enter_context(staged(target)).write_bytes(text.encode())
+        comparison.compare(path, tokenizers.documents, report)
+        report.notes += tokenizers.notes
+        report.problem = report.problem or tokenizers.problem
 
     report.notes.append(", ".join(f"{name} {value}" for name, value in metadata.items()))
-    save_if_check_passes(graph, report, check)
+    save_if_check_passes(graph, report, check, texts)
     if report.passed:
-        report.notes.append(f"Beside it: {', '.join(path.name for path in texts)}")
-        if (codes := _beside(report.path, _CODES)) not in texts:
+        if (codes := side_file(report.path, _CODES)) not in texts:
             stale = f", so {codes.name} is not from it" if codes.exists() else ""
             report.notes.append(f"The bundle has no BPE codes{stale}.")
+        for path in (tokenizer_path(report.path, side) for side in (SOURCE, TARGET)):
+            if path not in texts and path.exists():
+                report.notes.append(f"{path.name} is not from this bundle. Do not use it.")
     return report
-
-
-def _beside(graph: Path, name: str) -> Path:
-    return graph.with_name(f"{graph.stem}.{name}")
 
 
 def _text_files(model: TranslationModel, codecs: _Codecs) -> dict[str, str]:

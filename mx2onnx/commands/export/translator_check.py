@@ -4,50 +4,58 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mx2onnx.commands.export.report import Export
-from mx2onnx.errors import InputError, Mx2onnxWarning, argument
+from mx2onnx.commands.export.tokenizer_check import MOST_SENTENCES, generated_lines
+from mx2onnx.commands.export.tokenizer_files import SOURCE, TARGET
+from mx2onnx.errors import Mx2onnxWarning
 from mx2onnx.parity.tolerance import MAX_OTHER_TRANSLATIONS, Tolerance, relative_error
 from mx2onnx.runtime.backend import open_graph, run_graph
 from mx2onnx.text.codec import line_tokens
-from mx2onnx.text.lines import read_lines
+from mx2onnx.text.tokenizer_json import Document, load
 from mx2onnx.translation.model import Source, TranslationModel
 from mx2onnx.translation.rules import MAX_BEAM, SearchOptions
 from mx2onnx.translation.translator import Translator
 
 # The lengths of the generated sources, by batch. The last is cut to the longest that fits.
-_LENGTHS = ((6,), (9, 2, 21, 4, 13, 7), (3, 11, 1, 30, 5, 16, 8), (10, 1024))
-_MOST_SENTENCES, _BATCH_SIZE = 256, 16  # For the user's own sentences.
+_LENGTHS = ((6,), (9, 2, 21, 4, 13, 7), (3, 11, 2, 30, 5, 16, 8), (10, 1024))
+_BATCH_SIZE = 16  # For the user's own sentences.
+_GENERATED_LINES = 7
 _LARGE_SCORE = 100  # Above this, the tolerance grows with the score, as float32's rounding does.
 
 
 class TranslatorCheck:
     def __init__(
-        self, model: TranslationModel, search: Mapping[str, Any], precision: str, text: Path | None
+        self, model: TranslationModel, search: Mapping[str, Any], precision: str, lines: list[str]
     ) -> None:
+        self._model, self._search = model, search
         # Each beam of each sentence has a cache, so a wide beam needs small batches.
         most = MAX_BEAM // model.rules.complete(SearchOptions.given(**search)).beam
-        batches = [*_generated(model), *(_from_text(model, text) if text else ())]
+        batches = [*_generated(model), *_from_text(model, lines)]
         self._batches = [part for batch in batches for part in _split(batch, most)]
+        self._lines, self._batch_size = lines, min(most, _BATCH_SIZE)
         # In int8 a result depends on its batch, which several workers would divide.
         threads = 1 if precision == "int8" else None
-        with warnings.catch_warnings():  # Made-up sentences often reach the length limit.
-            warnings.simplefilter("ignore", Mx2onnxWarning)
-            translator = Translator(
-                model.bundle, precision, threads, pretokenized=True, ignore_verdict=True
-            )
+        with _quietly():
+            self._translator = Translator(model.bundle, precision, threads, ignore_verdict=True)
             self._expected = [
                 best
                 for batch in self._batches
-                for best in translator.translate_ids(batch, batch_size=_BATCH_SIZE, **search)
+                for best in self._translator.translate_ids(batch, batch_size=_BATCH_SIZE, **search)
             ]
 
-    def compare(self, path: Path, report: Export) -> None:
+    def compare(self, path: Path, tokenizers: Mapping[str, Document], report: Export) -> None:
         session = open_graph(path)
+        self._compare_ids(session, report)
+        if report.passed and SOURCE in tokenizers:
+            self._compare_text(session, tokenizers, report)
+
+    def _compare_ids(self, session: Any, report: Export) -> None:
         found = [best for batch in self._batches for best in translate_batch(session, batch)]
         got = np.array([score for _, score in found])
         want = np.array([best.score for best in self._expected])
@@ -61,6 +69,41 @@ class TranslatorCheck:
         report.problem = Tolerance(report.precision).score_problem(got / scale, want / scale)
         if report.precision != "int8" and other > math.ceil(MAX_OTHER_TRANSLATIONS * len(found)):
             report.problem = f"{other} of {len(found)} sentences got other ids than Translator's"
+
+    def _compare_text(
+        self, session: Any, tokenizers: Mapping[str, Document], report: Export
+    ) -> None:
+        """Do as a client does. Each step was judged by itself, so this only tells the outcome."""
+        lines = self._lines or ["", *generated_lines(self._model.source_vocab, _GENERATED_LINES)]
+        source, target = load(tokenizers[SOURCE]), load(tokenizers[TARGET])
+        encoded = {number: source.encode(line).ids for number, line in enumerate(lines)}
+        fitting = {n: ids for n, ids in encoded.items() if len(ids) <= self._model.longest_source}
+        batches = _split(list(fitting.values()), self._batch_size)
+        found = [
+            target.decode(ids) for batch in batches for ids, _ in translate_batch(session, batch)
+        ]
+        texts = dict(zip(fitting, found, strict=True))
+        with _quietly():
+            expected = self._translator.translate(lines, **self._search)
+        other = [n for n, best in enumerate(expected) if texts.get(n) != best.text]
+        too_long = sum(n not in fitting for n in other)
+        split = sum(n in fitting and len(self._translator.sentences(lines[n])) > 1 for n in other)
+        note = (
+            f"From text to text, {len(lines) - len(other)} of {len(lines)} "
+            f"{'lines' if self._lines else 'generated lines'} got what `translate` gives."
+        )
+        if split:
+            note += f" It splits {split} of the others into sentences."
+        if too_long:
+            note += f" The file refuses {too_long} as too long."
+        report.notes.append(note)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings():  # Made-up sentences often reach the length limit.
+        warnings.simplefilter("ignore", Mx2onnxWarning)
+        yield
 
 
 def translate_batch(session: Any, sources: Sequence[Source]) -> list[tuple[list[int], float]]:
@@ -88,17 +131,11 @@ def _generated(model: TranslationModel) -> list[list[Source]]:
     return [list(map(source, lengths)) for lengths in _LENGTHS]
 
 
-def _from_text(model: TranslationModel, text: Path) -> Iterator[list[Source]]:
+def _from_text(model: TranslationModel, lines: Sequence[str]) -> Iterator[list[Source]]:
     codec = model.codecs()[0]
-    numbered = enumerate(read_lines(text, suggest_encoding=False), 1)
-    lines = (line_tokens(codec, *line) for line in numbered)
-    parts = (part for line in lines for part in model.sources(codec, line))
-    sources = list(itertools.islice(parts, _MOST_SENTENCES))
-    if not sources:
-        raise InputError(
-            f"{text} has no sentences. Leave out {argument('data')} to use generated ones alone."
-        )
-    return _split(sources, _BATCH_SIZE)
+    tokens = (line_tokens(codec, *line) for line in enumerate(lines, 1))
+    parts = (part for each in tokens for part in model.sources(codec, each))
+    return _split(list(itertools.islice(parts, MOST_SENTENCES)), _BATCH_SIZE)
 
 
 def _split(sources: list[Source], size: int) -> Iterator[list[Source]]:

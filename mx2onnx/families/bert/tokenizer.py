@@ -10,8 +10,9 @@ from mx2onnx.errors import InputError, argument, plural, warn
 from mx2onnx.families.bert.checkpoint import FAMILY_NAME, Settings
 from mx2onnx.families.bert.text_settings import SCRIPT_LENGTHS, text_settings
 from mx2onnx.source.vocab import read_vocab
+from mx2onnx.text.tokenizer_json import Portable, load, template
 from mx2onnx.text.unknown import UnknownTokens
-from mx2onnx.text.wordpiece import wordpiece_tokenizer
+from mx2onnx.text.wordpiece import wordpiece_document
 
 Row = tuple[list[int], list[int]]  # The ids of each sentence, with [CLS] and [SEP].
 
@@ -26,12 +27,30 @@ class WordPiece:
         self.text = text = text_settings(bundle)
         # The most tokens of one row. If no source knew it, rows that need more are refused.
         self.length = text.max_length or SCRIPT_LENGTHS[self._settings.task or "classifier"]
-        self._tokenizer = wordpiece_tokenizer(
+        self._document = wordpiece_document(
             self.vocab,
             lowercase=text.lowercase,
             strip_accents=text.strip_accents,
             keep_mask=self._settings.task is None,
         )
+        self._tokenizer = load(self._document)
+
+    def portable(self) -> Portable:
+        """The same tokeniser as a tokenizer.json, which adds [CLS] and [SEP] itself."""
+        start, end = (self.vocab.special[f"{role}_token"] for role in ("cls", "sep"))
+        added = template([start, None, end], [None, end], self.vocab.ids)
+        document = self._document | {"post_processor": added}
+        too_long = f"The tokeniser does not cut a text of more than {self.length} tokens"
+        if self._settings.token_head:
+            return Portable(document, [f"{too_long}, which `run` reads in overlapping windows."])
+        if self.text.max_length is None:
+            return Portable(document, [f"{too_long}: the length of fine-tuning is unknown."])
+        cut = {"max_length": self.length, "strategy": "LongestFirst", "direction": "Right"}
+        note = (
+            f"The tokeniser cuts a text to {self.length} tokens. If it cuts both texts of a pair, "
+            "it may keep one token more of the second than `run`, and one fewer of the first."
+        )
+        return Portable(document | {"truncation": cut | {"stride": 0}}, [note])
 
     def encode(self, lines: Iterable[str]) -> dict[str, Array]:
         """A padded row for each line. A tab separates the two sentences of a pair."""

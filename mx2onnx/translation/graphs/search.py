@@ -39,16 +39,28 @@ def step_limits(model: TranslationModel, options: SearchOptions) -> list[int]:
     return limits
 
 
-def translator_graph(model: TranslationModel, options: SearchOptions, precision: str) -> ir.Model:
-    """From `tokens` and `valid_length` to the best hypothesis: `ids`, `lengths` and `scores`."""
+def translator_graph(
+    model: TranslationModel, options: SearchOptions, precision: str, unknown_ids: int = 0
+) -> ir.Model:
+    """From `tokens` and `valid_length` to the best hypothesis: `ids`, `lengths` and `scores`.
+
+    The `unknown_ids` that follow the source vocabulary's stand for its unknown token.
+    """
     bundle, g = model.bundle, Builder(TRANSLATOR)
     stored = read_weights(bundle.path(bundle.piece(piece).file) for piece in (ENCODER, DECODER))
     network = model.network({name: tensor.numpy() for name, tensor in stored.items()})
     tokens = g.input("tokens", "int64", ["batch", "seq", *network.token_shape])
-    valid_length = _checked(g, model, tokens, g.input("valid_length", "int64", ["batch"]))
+    valid_length = g.input("valid_length", "int64", ["batch"])
+    unknown = model.source_vocab.special_id("unknown")
+    if unknown_ids and unknown is not None:
+        first = len(model.source_vocab)
+        spare = g.And(g.GreaterOrEqual(tokens, first), g.Less(tokens, first + unknown_ids))
+        tokens = g.Where(spare, unknown, tokens)
+    valid_length = _checked(g, model, tokens, valid_length)
+    tokens, valid_length, empty = _without_empty(g, model, tokens, valid_length)
     decoder = Decoder(StandardLayers(g, network, precision), tokens, valid_length)
     with g.scope("search"):
-        graph = g.model(_Search(g, model, options, valid_length).run(decoder))
+        graph = g.model(_Search(g, model, options, valid_length).run(decoder, empty))
     graph.graph.outputs[0].shape = ir.Shape(["batch", "steps"])
     return DeduplicateHashedInitializersPass()(graph).model  # A tied embedding has several names.
 
@@ -66,8 +78,9 @@ def _checked(g: Builder, model: TranslationModel, tokens: Value, valid_length: V
 
     unequal = g.Not(g.Equal(g.dim(tokens, 0), g.dim(valid_length, 0)))
     lengths = require(valid_length, "valid_length needs one number for each sentence", unequal)
-    outside = g.Or(g.Less(lengths, 1), g.Greater(lengths, g.dim(tokens, 1)))
-    lengths = require(lengths, "valid_length must be from 1 to the width of tokens", outside)
+    least = int(model.source_has_eos)
+    outside = g.Or(g.Less(lengths, least), g.Greater(lengths, g.dim(tokens, 1)))
+    lengths = require(lengths, f"valid_length must be from {least} to the width of tokens", outside)
     message = f"a source can have at most {model.longest_source} tokens"
     lengths = require(lengths, message, g.Greater(lengths, model.longest_source))
 
@@ -76,6 +89,21 @@ def _checked(g: Builder, model: TranslationModel, tokens: Value, valid_length: V
     unknown = g.Or(g.Less(tokens, 0), g.Greater(tokens, sizes - 1))
     unknown = g.And(unknown, g.Unsqueeze(valid, [2]) if model.factor_vocabs else valid)
     return require(lengths, "tokens has an id outside the vocabulary", unknown)
+
+
+def _without_empty(
+    g: Builder, model: TranslationModel, tokens: Value, lengths: Value
+) -> tuple[Value, Value, Value]:
+    """Inputs that the encoder can take, and which sentences are empty, as [batch, 1]."""
+    if model.source_has_eos:
+        first = g.Gather(tokens, [0], axis=1)
+        first = g.Gather(first, g.scalar(0), axis=2) if model.factor_vocabs else first
+        is_eos = g.Equal(first, model.source_vocab.required_id("eos"))
+        return tokens, lengths, g.And(is_eos, g.Equal(g.Unsqueeze(lengths, [1]), 1))
+    empty = g.Equal(g.Unsqueeze(lengths, [1]), 0)
+    wider = g.Concat(tokens, g.full([g.dim(tokens, 0), 1, *tokens.sizes[2:]], 0, "int64"), axis=1)
+    filled = g.Where(g.Unsqueeze(empty, [2]) if model.factor_vocabs else empty, 0, wider)
+    return filled, g.Max(lengths, 1), empty
 
 
 class _Search:
@@ -92,8 +120,9 @@ class _Search:
         own_limits = g.Gather(g.constant(limits, "int64"), g.Unsqueeze(valid_length, [1]))
         self._step = BeamStep(g, model, penalties, own_limits, g.Gather(penalties, own_limits))
 
-    def run(self, decoder: Decoder) -> dict[str, Value]:
-        g, first, empty = self.g, self._first_beams(), decoder.empty_past()
+    def run(self, decoder: Decoder, finished: Value) -> dict[str, Value]:
+        """The sentences that are `finished` from the start get no token, and a score of 0."""
+        g, first, empty = self.g, self._first_beams(finished), decoder.empty_past()
 
         def body() -> list[Value]:
             position = g.Unsqueeze(g.input("position", "int64", []), [0])
@@ -115,12 +144,13 @@ class _Search:
             g.declare(value, shape[: initial.rank], initial.np_type)
         return self._best(_Beams(*last[: len(first)]))
 
-    def _first_beams(self) -> _Beams:
+    def _first_beams(self, finished: Value) -> _Beams:
         g, shape = self.g, [self._batch, self._beam]
+        only_first = g.Expand(g.constant([0, *[NEVER] * (self._beam - 1)], "float64"), shape)
         return _Beams(
             tokens=g.full(shape, self._vocab.required_id("bos"), "int64"),
-            sums=g.Expand(g.constant([0, *[NEVER] * (self._beam - 1)], "float64"), shape),
-            finals=g.full(shape, NEVER, "float64"),
+            sums=g.Where(finished, NEVER, only_first),
+            finals=g.Where(finished, only_first, NEVER),
             rows=g.full(shape, 0, "int64"),
             history=g.Expand(g.constant(np.empty(0), "int64"), [*shape, 1]),
         )
