@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mx2onnx.runtime.run_text import Answers
     from mx2onnx.runtime.session import Session
     from mx2onnx.text.tokenizer_json import Portable
+    from mx2onnx.training.new_weights import NewWeights, Weights
     from mx2onnx.training.tasks.base import Task
     from mx2onnx.translation.model import TranslationModel
 
@@ -131,9 +132,15 @@ class Family(ABC):
         """What `verify` compares with `Reference.read_text`, if the bundle reads text."""
         return None
 
-    def task(self) -> "type[Task] | None":
+    def task(self, bundle: Bundle) -> "type[Task] | None":
         """What `train` does with the model, if it can be trained on text."""
         return None
+
+    def new_weights(self, bundle: Bundle, old: "Weights", trained: "Weights") -> "NewWeights":
+        """What a trained bundle stores. `old` has the weights of all its graphs, by name."""
+        from mx2onnx.training.new_weights import checkpoint_weights
+
+        return checkpoint_weights(bundle, {**old, **trained})
 
     def portable_tokenizer(self, bundle: Bundle) -> "Portable | None":
         """The tokenizer.json that `export` writes, if the model reads text and is no translator."""

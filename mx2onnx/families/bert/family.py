@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mx2onnx.families.stock import StockModel
     from mx2onnx.runtime.session import Session
     from mx2onnx.text.tokenizer_json import Portable
+    from mx2onnx.training.new_weights import NewWeights, Weights
     from mx2onnx.training.tasks.base import Task
 
 
@@ -61,10 +62,10 @@ class BertFamily(Family):
 
         return text_probe(bundle, device)
 
-    def task(self) -> "type[Task]":
-        from mx2onnx.families.bert.task import MaskedWords
+    def task(self, bundle: Bundle) -> "type[Task]":
+        from mx2onnx.families.bert.task import LabelledLines, MaskedWords
 
-        return MaskedWords
+        return LabelledLines if bundle.settings(Settings).classifier else MaskedWords
 
     def portable_tokenizer(self, bundle: Bundle) -> "Portable":
         from mx2onnx.families.bert.tokenizer import WordPiece
@@ -75,6 +76,12 @@ class BertFamily(Family):
         from mx2onnx.families.bert.stock import stock_model
 
         return stock_model(bundle)
+
+    def new_weights(self, bundle: Bundle, old: "Weights", trained: "Weights") -> "NewWeights":
+        from mx2onnx.training.new_weights import gluon_weights
+
+        settings = bundle.settings(Settings)
+        return gluon_weights(old, trained, settings.shapes(), settings.tied)
 
 
 FAMILY = BertFamily()

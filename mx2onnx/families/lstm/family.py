@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.families.base import Converted, Family, Options
@@ -9,6 +10,9 @@ from mx2onnx.families.lstm.checkpoint import Settings, naming
 from mx2onnx.parity.reference import Reference
 from mx2onnx.source.block_names import attribute_paths
 from mx2onnx.source.locate import Checkpoint
+
+if TYPE_CHECKING:
+    from mx2onnx.training.new_weights import NewWeights, Weights
 
 
 class LstmFamily(Family):
@@ -37,6 +41,12 @@ class LstmFamily(Family):
         from mx2onnx.families.lstm.reference import LstmReference
 
         return LstmReference(bundle.settings(Settings), sources)
+
+    def new_weights(self, bundle: Bundle, old: "Weights", trained: "Weights") -> "NewWeights":
+        from mx2onnx.training.new_weights import gluon_weights
+
+        settings = bundle.settings(Settings)
+        return gluon_weights(old, trained, settings.shapes(), settings.tied)
 
 
 FAMILY = LstmFamily()

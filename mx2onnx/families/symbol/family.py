@@ -15,6 +15,7 @@ from mx2onnx.source.locate import Checkpoint
 if TYPE_CHECKING:
     from mx2onnx.families.description import Description
     from mx2onnx.families.stock import StockModel
+    from mx2onnx.training.new_weights import NewWeights, Weights
     from mx2onnx.training.tasks.base import Task
 
 
@@ -52,7 +53,7 @@ class SymbolFamily(Family):
     def example_sizes(self, bundle: Bundle) -> Mapping[str, int]:
         return bundle.settings(Settings).examples
 
-    def task(self) -> "type[Task]":
+    def task(self, bundle: Bundle) -> "type[Task]":
         from mx2onnx.families.symbol.task import LanguageModel
 
         return LanguageModel
@@ -61,6 +62,11 @@ class SymbolFamily(Family):
         from mx2onnx.families.symbol.stock import stock_model
 
         return stock_model(bundle)
+
+    def new_weights(self, bundle: Bundle, old: "Weights", trained: "Weights") -> "NewWeights":
+        from mx2onnx.training.new_weights import checkpoint_weights
+
+        return checkpoint_weights(bundle, {**old, **trained}, bundle.settings(Settings).stored_as)
 
 
 FAMILY = SymbolFamily()

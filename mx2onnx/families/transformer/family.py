@@ -9,7 +9,7 @@ from mx2onnx.families.base import Converted, Family, Options
 from mx2onnx.families.transformer import zoo
 from mx2onnx.families.transformer.block_names import naming
 from mx2onnx.families.transformer.options import OPTIONS
-from mx2onnx.families.transformer.translation_model import translation_model
+from mx2onnx.families.transformer.translation_model import stored_settings, translation_model
 from mx2onnx.parity.reference import Reference, TextProbe
 from mx2onnx.source.block_names import attribute_paths
 from mx2onnx.source.locate import Checkpoint
@@ -17,6 +17,7 @@ from mx2onnx.translation.model import TranslationModel
 
 if TYPE_CHECKING:
     from mx2onnx.families.stock import StockModel
+    from mx2onnx.training.new_weights import NewWeights, Weights
     from mx2onnx.training.tasks.base import Task
 
 
@@ -52,15 +53,21 @@ class TransformerFamily(Family):
 
         return text_probe(bundle, device)
 
-    def task(self) -> "type[Task]":
-        from mx2onnx.families.transformer.task import SentencePairs
+    def task(self, bundle: Bundle) -> "type[Task]":
+        from mx2onnx.families.transformer.task import TransformerPairs
 
-        return SentencePairs
+        return TransformerPairs
 
     def stock_model(self, bundle: Bundle) -> "StockModel":
         from mx2onnx.families.transformer.stock import stock_model
 
         return stock_model(bundle)
+
+    def new_weights(self, bundle: Bundle, old: "Weights", trained: "Weights") -> "NewWeights":
+        from mx2onnx.training.new_weights import gluon_weights
+
+        settings = stored_settings(bundle)
+        return gluon_weights(old, trained, settings.shapes(), settings.tied)
 
 
 FAMILY = TransformerFamily()
