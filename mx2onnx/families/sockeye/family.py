@@ -17,6 +17,8 @@ from mx2onnx.translation.model import TranslationModel
 if TYPE_CHECKING:
     from mx2onnx.families.description import Description
     from mx2onnx.families.stock import StockModel
+    from mx2onnx.training.new_weights import NewWeights, Weights
+    from mx2onnx.training.tasks.base import Task
 
 
 class SockeyeFamily(Family):
@@ -60,6 +62,16 @@ class SockeyeFamily(Family):
         from mx2onnx.families.sockeye.stock import stock_model
 
         return stock_model(bundle)
+
+    def task(self, bundle: Bundle) -> "type[Task]":
+        from mx2onnx.families.sockeye.task import SockeyePairs
+
+        return SockeyePairs
+
+    def new_weights(self, bundle: Bundle, old: "Weights", trained: "Weights") -> "NewWeights":
+        from mx2onnx.families.sockeye.task import new_weights
+
+        return new_weights(bundle, old, trained)
 
 
 FAMILY = SockeyeFamily()
