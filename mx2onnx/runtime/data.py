@@ -107,7 +107,7 @@ def open_data(
     """
     pixels, found = pixels or Pixels(), arrays_or_path(given)
     find_rows = find_rows or (lambda _: declared_row_axes(specs, ()))
-    if isinstance(found, Path) and _holds_images(found):
+    if isinstance(found, Path) and holds_images(found):
         return ImageData(found, ImageInput.of(specs, pixels, examples or {}), find_rows)
     require_no_pixels(pixels)
     return ArrayData(
@@ -143,7 +143,7 @@ def piece_data(
             return declared_row_axes(described.inputs, described.outputs)
         return described.rows or find_row_axes(described, lazy_run(), sample)
 
-    if isinstance(found, Path) and _holds_images(found):
+    if isinstance(found, Path) and holds_images(found):
         pixels = bundle_pixels(bundle, piece, ImageSpec.of(specs), pixels, may_guess=may_guess)
     data = open_data(specs, found, pixels, example_sizes(bundle), find_rows)
     data.path = None if isinstance(given, Mapping) else user_path(given)
@@ -152,10 +152,10 @@ def piece_data(
     return data
 
 
-def _holds_images(path: Path) -> bool:
+def holds_images(path: Path) -> bool:
     if path.is_dir():
         return True
-    if read_bytes(path, len(MAGIC_PREFIX)) == MAGIC_PREFIX:
+    if is_zip(path) or read_bytes(path, len(MAGIC_PREFIX)) == MAGIC_PREFIX:
         return False
     from mx2onnx.runtime.images import pixel_count  # Pillow is slow to import.
 

@@ -14,7 +14,7 @@ FILTERS = (
     *("nearest", "bilinear", "bicubic", "area", "auto"),  # MXNet's interp 0, 1, 2, 3 and 9.
     *(PILLOW + name for name in ("nearest", "bilinear", "bicubic", "lanczos")),
 )
-_ONE = 2048  # The weight 1 in OpenCV's fixed-point arithmetic.
+OPENCV_ONE = 2048  # The weight 1 in OpenCV's fixed-point arithmetic.
 
 Taps = tuple[Array, Array]  # The old pixels that make up each new one, and their weights.
 
@@ -40,7 +40,7 @@ def scale(image: Array, size: tuple[int, int], filter: str) -> Array:
     down, across = (_interpolation_taps(*side, filter) for side in sides)
     narrow = sum(_weighted_taps(image, across, 1))
     if filter == "bicubic":
-        total = (sum(_weighted_taps(narrow, down, 0)) + _ONE**2 // 2) // _ONE**2
+        total = (sum(_weighted_taps(narrow, down, 0)) + OPENCV_ONE**2 // 2) // OPENCV_ONE**2
     else:  # OpenCV drops bits at these points.
         total = (sum(term >> 16 for term in _weighted_taps(narrow >> 4, down, 0)) + 2) >> 2
     return np.asarray(np.clip(total, 0, 255), np.uint8)
@@ -77,12 +77,16 @@ def _interpolation_taps(old: int, new: int, filter: str) -> Taps:
         weights = np.where(gap <= 1, near, far)
     else:
         weights = 1 - gap
-    return first.astype(int) + offsets, np.rint(weights * _ONE).astype(np.int32)
+    return first.astype(int) + offsets, np.rint(weights * OPENCV_ONE).astype(np.int32)
 
 
 def _with_pillow(image: Array, size: tuple[int, int], filter: str) -> Array:
     from PIL import Image  # It is slow to import.
 
     picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-    scaled = picture.resize(size[::-1], Image.Resampling[filter.upper()])
-    return np.asarray(scaled).reshape(*size, -1)
+    mode, how = picture.mode, Image.Resampling[filter.upper()]
+    if mode == "RGBA" and filter != "nearest":  # Once, where each call would round it again.
+        picture = picture.convert("RGBa")
+    # In MXNet's time Pillow scaled the width first. Now it may not, which rounds to other bytes.
+    scaled = picture.resize((size[1], picture.height), how).resize(size[::-1], how)
+    return np.asarray(scaled.convert(mode)).reshape(*size, -1)

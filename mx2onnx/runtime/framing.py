@@ -106,7 +106,7 @@ class Framing:
         if self.size is None:
             return "each at its own size"
         how = {"stretch": "stretched", "pad": "scaled and padded"}.get(self.mode, "")
-        how = how or "scaled to cover {} by {}, and cropped".format(*self._size_before_crop())
+        how = how or "scaled to cover {} by {}, and cropped".format(*self.size_before_crop())
         return "{} to a height of {} and a width of {} ({})".format(how, *self.size, self.filter)
 
     def _scaled_size(self, photo: Sides) -> Sides:
@@ -121,11 +121,11 @@ class Framing:
             ratio = min(map(Fraction, self.size, photo))
             height, width = (round(side * ratio) for side in photo)
         else:
-            ratio = max(map(Fraction, self._size_before_crop(), photo))
+            ratio = max(map(Fraction, self.size_before_crop(), photo))
             height, width = (int(side * ratio) for side in photo)
         return max(height, 1), max(width, 1)
 
-    def _size_before_crop(self) -> list[int]:
+    def size_before_crop(self) -> list[int]:
         assert self.size is not None
         margin = Fraction(self.sides[0], min(self.size)) if self.sides else _CROP_MARGIN
         return [math.ceil(side * margin) for side in self.size]

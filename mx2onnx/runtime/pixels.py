@@ -180,22 +180,25 @@ class ImageInput:
             image, framing, bool(pixels.bgr), image.normalization(pixels), pixels.resize is None
         )
 
-    def array(self, image: "Image") -> Array:
+    @property
+    def divisor(self) -> int:
+        """What the bytes are divided by before the mean is subtracted."""
+        return _pixel_divisor(self.normalization)
+
+    def array(self, image: "Image | Array") -> Array:
         """A batch of one, from an image in the input's mode."""
         array = self.framing.apply(np.atleast_3d(np.asarray(image)))
         if self.bgr:
             array = array[..., [2, 1, 0, 3][: self.image.channels]]
         mean, std = (np.array(numbers, np.float32) for numbers in self.normalization)
-        return self.image.as_batch(
-            (array.astype(np.float32) / _pixel_divisor(self.normalization) - mean) / std
-        )
+        return self.image.as_batch((array.astype(np.float32) / self.divisor - mean) / std)
 
     def __str__(self) -> str:
         mode, (mean, std) = self.image.mode, self.normalization
         steps = [
             mode.replace("RGB", "BGR") if self.bgr else mode.replace("L", "grey"),
             str(self.framing),
-            "from 0 to 255" if _pixel_divisor(self.normalization) == 1 else "divided by 255",
+            "from 0 to 255" if self.divisor == 1 else "divided by 255",
             f"minus {shown(mean)}" if any(mean) else "no mean subtracted",
             f"divided by {shown(std)}" if set(std) != {1} else "not scaled",
         ]

@@ -11,11 +11,15 @@ from mx2onnx.source.input_specs import InputSpec, parse_inputs
 
 
 def set_inputs(graph: ir.Graph, texts: Sequence[str]) -> None:
+    set_specs(graph, parse_inputs(texts))
+
+
+def set_specs(graph: ir.Graph, specs: Sequence[InputSpec]) -> None:
     """A number given for a named size, such as `batch`, replaces that name everywhere."""
     by_name = {value.name: value for value in graph.inputs}
     takes = f"The graph takes {' '.join(str(spec_of(value)) for value in graph.inputs)}"
     renamed: dict[str | None, int | str] = {}
-    for spec in parse_inputs(texts):
+    for spec in specs:
         if (value := by_name.get(spec.name)) is None:
             raise InputError(
                 f"{argument('inputs')} names {spec.name}, which is not an input. {takes}"

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from mx2onnx.commands.export.photo_check import PhotoCheck
+from mx2onnx.commands.export.photo_graph import PHOTO_BOXES, join, photo_graph
 from mx2onnx.commands.export.piece_check import Baseline, seed_draws
 from mx2onnx.commands.export.report import Export
 from mx2onnx.commands.export.saving import save_if_check_passes
@@ -17,20 +19,32 @@ from mx2onnx.graph.passes.pipeline import QUANTIZING, transform
 from mx2onnx.graph.passes.plain_operators import make_plain, use_resize
 from mx2onnx.graph.passes.qdq import after_ranking, has_convolutions
 from mx2onnx.graph.random_nodes import random_nodes
+from mx2onnx.graph.reader import spec_of
 from mx2onnx.graph.shapes import infer_shapes
 from mx2onnx.runtime.dataset import Data
+from mx2onnx.runtime.pixels import ImageInput
 
 _PER_CHANNEL_FROM = 13
 
 
 def export_graph(
-    graph: ir.Model, report: Export, scratch: Path, examples: Mapping[str, int], data: Data | None
+    graph: ir.Model,
+    report: Export,
+    scratch: Path,
+    examples: Mapping[str, int],
+    data: Data | None,
+    steps: ImageInput | None,
+    beside: Mapping[Path, str],
 ) -> None:
-    """float32 is always checked, so that a fault cannot hide in another precision's error."""
+    """float32 is always checked, so that a fault cannot hide in another precision's error.
+
+    The `steps` for photos go in front of the finished network, so no precision changes them.
+    """
     count, is_exact = len(graph.graph.outputs), report.precision == "float32"
     if report.precision == "int8":
         _require_calibration(graph, report.opset, data)
     seed_draws(graph.graph)
+    front = photo_graph(steps, list(map(spec_of, graph.graph.outputs))) if steps else None
     if not is_exact and after_ranking(graph.graph):
         graph = _with_last_layers(graph)
     baseline = Baseline(graph, scratch, examples, data)
@@ -59,14 +73,33 @@ def export_graph(
             if not any(value.uses() or value.is_graph_output() for value in node.outputs):
                 model.graph.remove(node, safe=True)
         tidy(model)
+    photos = PhotoCheck(steps, data) if steps else None
+    if photos and front and not report.problem:
+        model = _with_photo_steps(model, front, photos, report, baseline)
     for node in random_nodes(model.graph):
         del node.attributes["seed"]
 
     def check(path: Path) -> None:
         if not report.problem:
-            baseline.run(path)
+            (photos or baseline).run(path)
 
-    save_if_check_passes(model, report, check)
+    save_if_check_passes(model, report, check, beside)
+
+
+def _with_photo_steps(
+    network: ir.Model, front: ir.Model, photos: PhotoCheck, report: Export, baseline: Baseline
+) -> ir.Model:
+    photos.require_size(alone := baseline.save(network))
+    write_in_opset(front, report.opset)
+    whole = join(front, network)
+    report.problem = photos.pixels_problem(front) or photos.outputs_problem(
+        baseline.save(whole), alone, report.precision
+    )
+    if not report.problem:
+        report.notes.append(f"It prepared {photos.count} trial photos exactly as `run` does.")
+    if len(whole.graph.outputs) > len(network.graph.outputs):
+        report.notes.append(f"{PHOTO_BOXES} has the boxes in the photo's own pixels.")
+    return whole
 
 
 def _require_calibration(model: ir.Model, opset: int, data: Data | None) -> None:

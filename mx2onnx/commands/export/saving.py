@@ -1,7 +1,7 @@
-"""Writing the one file, which appears only if it passes its check."""
+"""Writing the graph and its side files, which appear only if it passes its check."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import onnx_ir as ir
@@ -27,16 +27,38 @@ def require_target(bundle: Bundle, output: Path, read: Iterable[Path], *, force:
     require_replaceable(output, "an ONNX file", _is_onnx, force=force)
 
 
+def require_side_files(
+    bundle: Bundle, paths: Iterable[Path], read: Iterable[Path], *, force: bool
+) -> None:
+    inputs = list(read)
+    for path in paths:
+        require_safe_output(path, bundle, inputs)
+        require_replaceable(path, "a file", Path.is_file, force=force)
+
+
+def side_file(graph: Path, name: str) -> Path:
+    return graph.with_name(f"{graph.stem}.{name}")
+
+
 def _is_onnx(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() == ".onnx"
 
 
-def save_if_check_passes(model: ir.Model, report: Export, check: Callable[[Path], None]) -> None:
-    """`check` is given the file as it was written, and sets the report's `problem` if it fails."""
+def save_if_check_passes(
+    model: ir.Model,
+    report: Export,
+    check: Callable[[Path], None],
+    beside: Mapping[Path, str] | None = None,
+) -> None:
+    """`check` is given the file as it was written, and sets the report's `problem` if it fails.
+
+    The texts `beside` it are kept only with the graph, which is put in place last.
+    """
     report.nodes = count_nodes(model)
     report.inputs = [str(spec_of(value)) for value in model.graph.inputs]
     report.outputs = [str(spec_of(value)) for value in model.graph.outputs]
-    with suppress(_CheckFailed), staged(report.path) as new:
+    with suppress(_CheckFailed), ExitStack() as stack:
+        new = stack.enter_context(staged(report.path))
         if write_graphs(new.parent, {new.name: model}).weights_file:
             raise UnsupportedError(
                 "the weights do not fit one ONNX file, which holds 2 GiB. "
@@ -45,3 +67,7 @@ def save_if_check_passes(model: ir.Model, report: Export, check: Callable[[Path]
         check(new)
         if report.problem:
             raise _CheckFailed
+        for path, text in (beside or {}).items():
+            stack.enter_context(staged(path)).write_bytes(text.encode())
+    if beside and report.passed:
+        report.notes.append(f"Beside it: {', '.join(path.name for path in beside)}")
