@@ -51,6 +51,8 @@ def _show_checkpoint(model: "Description") -> None:
     say(f"{model.name}: an MXNet checkpoint")
     say(f"  symbol from {model.symbol or 'nowhere: these are weights without a graph'}")
     say(f"  params from {model.params or 'nowhere: name them with --params'}")
+    if model.algorithm:
+        say(f"This is {model.algorithm}")
     section("Inputs", list(map(str, model.inputs)))
     if any(spec.shape is None for spec in model.inputs):
         say(f"To convert, put the sizes in place of DIMS: {model.input_line}")

@@ -10,7 +10,7 @@ from mx2onnx.cli.output import say, show_table
 
 def migrate(
     folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="A tree of models, which is only read.")
+        Path, typer.Argument(metavar="FOLDER", help="A tree or an archive of models; only read.")
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", help="For the bundles and the reports.")

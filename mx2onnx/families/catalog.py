@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from mx2onnx.bundle.family import family_homes
-from mx2onnx.errors import Give, InputError, argument
+from mx2onnx.errors import Give, InputError, UnsupportedError, argument
 from mx2onnx.families.base import Family
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.locate import Checkpoint, Claims, locate, names_symbol, symbol_named_like
+from mx2onnx.source.params import read_params
+from mx2onnx.source.sagemaker import graphless_model
 
 
 def zoo_family(name: str) -> Family | None:
@@ -47,6 +49,12 @@ def family_taking(checkpoint: Checkpoint) -> Family | None:
 
 def checkpoint_family(checkpoint: Checkpoint) -> Family:
     if (family := family_taking(checkpoint)) is None:
+        params = checkpoint.params
+        if params and (known := graphless_model(params, read_params(params))):
+            raise UnsupportedError(
+                f"{params} is {known} There is no graph to convert, or to prove a conversion "
+                "against. To use the arrays without MXNet, see docs/migrating-a-folder.md."
+            )
         raise InputError(
             f"{checkpoint.params} holds weights without a graph, and they are not those of a "
             "known GluonNLP model. Name its -symbol.json as the model, and this file with "

@@ -10,6 +10,7 @@ from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.source.input_specs import show_dims
 from mx2onnx.source.locate import Checkpoint
+from mx2onnx.source.sagemaker import graphless_model
 
 
 class Input(BaseModel):
@@ -28,6 +29,7 @@ class Description(BaseModel):
     name: str
     symbol: Path | None
     params: Path | None
+    algorithm: str | None = None  # What weights without a graph are, where that is known.
     inputs: list[Input] = []
     input_line: str = ""
     labels: list[str] = []
@@ -45,6 +47,7 @@ class Description(BaseModel):
             name=checkpoint.name,
             symbol=checkpoint.symbol,
             params=checkpoint.params,
+            algorithm=graphless_model(checkpoint.params, weights) if checkpoint.params else None,
             parameters=[
                 TensorSpec(name=name, dtype=array.dtype.name, shape=list(array.shape))
                 for name, array in weights.items()

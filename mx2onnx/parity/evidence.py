@@ -4,6 +4,10 @@ import importlib.metadata
 import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import Give
@@ -50,7 +54,18 @@ def installed_versions(packages: Iterable[str] = _PACKAGES) -> dict[str, str]:
 
 def _command_without_mxnet(bundle: Bundle, recorded: Mapping[str, object]) -> str | None:
     """A command that verifies the bundle again without MXNet, if there is one."""
-    flags = [word for pair in recorded.items() for word in Give(*pair, "verify").flags()]
-    if not flags and not (bundle.folder / FILE).exists():
+    if not recorded and not (bundle.folder / FILE).exists():
         return None
-    return shlex.join(["mx2onnx", "verify", str(bundle.folder), *(flags or ["--replay"])])
+    return verify_command(bundle.folder, recorded or {"replay": True})
+
+
+def verify_command(folder: Path | None, keywords: Mapping[str, Any], *more: str) -> str:
+    """What to type in place of calling `verify` with these keywords."""
+    words = ["mx2onnx", "verify", str(folder)]
+    for name, value in keywords.items():
+        if name == "expect":
+            words += ["--expect", *value]
+        else:
+            typed = ",".join(map(str, np.ravel(value))) if np.ndim(value) else value
+            words += Give(name, typed, "verify").flags()
+    return shlex.join([*words, *more])

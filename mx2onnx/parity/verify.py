@@ -7,8 +7,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.verdict import Check, has_verdict_file
 from mx2onnx.errors import InputError, NoReferenceError, argument
@@ -162,11 +160,7 @@ def _repeating_arguments(
         "rtol": rtol,
         **vars(pixels),
     }
-    return {
-        name: ",".join(map(str, np.ravel(value))) if np.ndim(value) else value
-        for name, value in given.items()
-        if value is not None
-    }
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def _read_inputs(

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mx2onnx.errors import InputError, listing
+from mx2onnx.source import sagemaker
 from mx2onnx.source.locate import Claims, files_in, no_claims
 from mx2onnx.source.pairing import PARAMS_SUFFIX, SYMBOL_SUFFIX, is_symbol, is_weights
 from mx2onnx.source.unpacking import Usage, is_archive, unpack
@@ -28,17 +29,18 @@ class Archives:
         path = self._on_disk(path)
         if is_archive(path):
             root = self.unpacked(path)
-            files = _visible_files(root, "*")
+            files = sagemaker.without_states(_visible_files(root, "*"))
             if folders := _model_folders(files, claims):
                 return self._only(path, folders, "models")
         elif path.is_dir() and not claims(path):
-            root, files = path, files_in(path, "*")
+            root, files = path, sagemaker.without_states(files_in(path, "*"))
             if any(map(_has_model_name, files)) or any(map(_is_model_file, files)):
                 return path
         else:
             return path
         if inner := list(filter(is_archive, files)):
-            return self.model(self._only(path, inner, "archives"), claims)
+            kind = "models" if all(map(sagemaker.is_model_file, inner)) else "archives"
+            return self.model(self._only(path, inner, kind), claims)
         return root
 
     def file(self, path: Path, *patterns: str) -> Path:
@@ -108,7 +110,10 @@ class Archives:
     def _only(self, archive: Path, found: list[Path], kind: str) -> Path:
         if len(found) > 1:
             names = listing(str(self.original(path)) for path in found)
-            raise InputError(f"{archive} holds several {kind}{names}Name one of these paths.")
+            every = "" if kind == "files" else ", or convert them all with `migrate`"
+            raise InputError(
+                f"{archive} holds several {kind}{names}Name one of these paths{every}."
+            )
         return found[0]
 
 

@@ -16,6 +16,7 @@ from mx2onnx.source.pairing import (
     is_weights,
     symbol_prefix,
 )
+from mx2onnx.source.sagemaker import without_states
 
 _VOCABS = ("*.vocab", "*vocab*.json")
 # The usual names of each kind of file, by the argument that names such a file explicitly.
@@ -143,6 +144,7 @@ def _find_file(path: Path) -> Path | None:
 def _in_folder(folder: Path, params: Path | None, option: str) -> Checkpoint:
     # Some of SageMaker's algorithms call their weights just `params`.
     weights = files_ending(folder, PARAMS_SUFFIX) or list(filter(is_weights, files_in(folder, "*")))
+    weights = without_states(weights)
     symbols = files_ending(folder, SYMBOL_SUFFIX) or [
         path for path in files_ending(folder, ".json") if is_symbol(path)
     ]

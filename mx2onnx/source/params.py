@@ -9,8 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from mx2onnx.arrays import DTYPES, Array, DType
-from mx2onnx.errors import Give, InputError, UnsupportedError, argument
+from mx2onnx.errors import Give, InputError, UnsupportedError, argument, first_few
 from mx2onnx.files.reading import PARAMS_MAGIC, is_npz, read_bytes, wrong_kind
+from mx2onnx.source.input_specs import show_dims
+from mx2onnx.source.sagemaker import is_model_file, names_by_shape
 from mx2onnx.source.unpacking import read_npz
 
 MAX_ARRAYS = 100_000
@@ -39,10 +41,15 @@ def read_params(path: Path) -> dict[str, Array]:
         raise _bfloat16_error(path) from None
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Copy or download it again.") from None
+    saved = [array for array in arrays if array is not None]
+    if not names and is_model_file(path):
+        names = names_by_shape(saved) or []
     if len(names) != len(arrays):
+        shapes = first_few([show_dims(array.shape) for array in saved])
         raise InputError(
-            f"{path} holds {len(arrays)} arrays but {len(names)} names. "
-            "Save the weights as a dict from name to array."
+            f"{path} holds {len(arrays)} arrays but {len(names)} names. Their shapes are {shapes}. "
+            "Save the weights as a dict from name to array. SageMaker's k-means and PCA save such "
+            "a list too, and have no graph to convert."
         )
     pairs = zip(names, arrays, strict=True)
     return by_bare_name({name: array for name, array in pairs if array is not None})

@@ -10,6 +10,7 @@ from mx2onnx import Give
 from mx2onnx.cli.flags_file import read_flags
 from mx2onnx.commands.migrate.advice import abridged, next_step
 from mx2onnx.commands.migrate.convert_one import Outcome
+from mx2onnx.commands.migrate.nearby_code import block_files
 from mx2onnx.errors import InputError
 
 TEXT = r"""# Translators
@@ -109,3 +110,18 @@ def test_a_long_reason_keeps_its_advice():
     lines = abridged("\n".join(["wrong", *["  missing"] * 200, "advice"])).splitlines()
     assert (len(lines), lines[0], lines[-1]) == (15, "wrong", "advice")
     assert "188 more lines" in lines[10]
+
+
+def test_python_near_the_weights_is_advised_and_not_run(tmp_path):
+    (weights := tmp_path / "repo" / "saved" / "best.params").parent.mkdir(parents=True)
+    (weights.parent / "plot.py").write_text("import matplotlib")
+    (tmp_path / "repo" / "train.py").write_text("import mxnet\nraise SystemExit")
+    assert block_files(weights, weights.parent) == []
+    assert block_files(weights, tmp_path) == [tmp_path / "repo" / "train.py"]
+    (net := tmp_path / "repo" / "my net.py").write_text(
+        "from mxnet.gluon import nn\nraise SystemExit\nclass Net(\n    nn.Block): ..."
+    )
+    outcome = Outcome("refused", remedies=[asdict(Give("block"))])
+    advice, line = next_step(outcome, "m", None, {}, block_files(weights, tmp_path)).split("\n")
+    assert "my net.py, which was not run" in advice
+    assert shlex.split(line) == ["m", "--block", f"{net}:FUNCTION", "--input", "NAME:DTYPE[DIMS]"]

@@ -74,7 +74,9 @@ def test_old_encodings_read_as_mxnet_reads_them(mx, path, encoding, saved):
 @pytest.mark.parametrize("storage", ["row_sparse", "csr"])
 @given(arrays.arrays("f4", arrays.array_shapes(min_dims=2, max_dims=2), elements=st.integers(0, 2)))
 def test_sparse_arrays_become_dense(mx, path, storage, dense):
-    mx.nd.save(str(path), {"w": mx.nd.array(dense).tostype(storage), "after": mx.nd.ones(2)})
+    sparse = mx.nd.array(dense).tostype(storage)
+    sparse.wait_to_read()  # On a busy machine, MXNet may save it before its size is known.
+    mx.nd.save(str(path), {"w": sparse, "after": mx.nd.ones(2)})
     assert contents(read_params(path)) == contents({"w": dense, "after": np.ones(2, "f4")})
 
 

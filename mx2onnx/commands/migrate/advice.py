@@ -1,13 +1,14 @@
 """The next step for a model, in terms of the command."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mx2onnx.commands.migrate.convert_one import Outcome
-from mx2onnx.errors import Give
+from mx2onnx.errors import Give, first_few
 from mx2onnx.families.options import every_option
+from mx2onnx.parity.evidence import verify_command
 
 _IN_THE_FILE = "in the file that you give to --flags, and run again"
 _STOPPED = {
@@ -27,7 +28,14 @@ _PLACEHOLDERS = {
 }
 
 
-def next_step(outcome: Outcome, name: str, bundle: Path | None, options: Mapping[str, Any]) -> str:
+def next_step(
+    outcome: Outcome,
+    name: str,
+    bundle: Path | None,
+    options: Mapping[str, Any],
+    code: Sequence[Path] = (),
+) -> str:
+    """`code` is the Python near the model that may build its block."""
     line = shlex.quote(name if name.isprintable() else _pattern(name))
     if outcome.verdict == "passed":
         check = "Check the assumptions against the original, since no comparison can."
@@ -53,6 +61,14 @@ def next_step(outcome: Outcome, name: str, bundle: Path | None, options: Mapping
         )
     if all(remedy.name in options and remedy.value is None for remedy in remedies):
         return f"Correct this model's line as the reason says, {_IN_THE_FILE}."
+    if code and "block" not in options:
+        block = Give("block", f"{code[0] if len(code) == 1 else 'FILE.py'}:FUNCTION")
+        return (
+            f"Its network may be in {first_few([path.name for path in code])}, which was not run. "
+            "If you trust that code, name a function in it that takes no arguments and returns the "
+            f"block, and each of its inputs. Put them on this model's line {_IN_THE_FILE}:\n"
+            f"{line} {_typed([block, Give('inputs')])}"
+        )
     step = f"Put what the reason asks for on this model's line {_IN_THE_FILE}"
     if remedies[0].name == "block":
         step += ". A zoo's name or a symbol's path goes in place of the flag"
@@ -76,21 +92,14 @@ def _typed(remedies: list[Give]) -> str:
 
 def _after_failure(bundle: Path | None, options: Mapping[str, Any], by_own_arrays: bool) -> str:
     checks = {k: v for k, v in options.get("verify", {}).items() if by_own_arrays or k == "rtol"}
-    words = ["mx2onnx", "verify", bundle]
-    for key, value in checks.items():
-        if key == "expect":
-            words += ["--expect", *value]
-        elif value is not False:
-            typed = ",".join(map(str, value)) if isinstance(value, list) else value
-            words += Give(key, typed, to="verify").flags()
-    words += [word for plugin in options.get("plugins", ()) for word in ("--plugin", plugin)]
+    more = [word for plugin in options.get("plugins", ()) for word in ("--plugin", plugin)]
     if "expect" in checks:
         step = "Check the model's settings against the old system's. This shows the differences"
     elif "outputs" in checks:
         step = "Check that your outputs are those of your inputs. This shows the differences"
     else:
-        step, words = "Find the node at fault", [*words, "--layers"]
-    return f"Do not use the bundle. {step}:\n{shlex.join(map(str, words))}"
+        step, more = "Find the node at fault", [*more, "--layers"]
+    return f"Do not use the bundle. {step}:\n{verify_command(bundle, checks, *more)}"
 
 
 def abridged(reason: str, limit: int = 14) -> str:

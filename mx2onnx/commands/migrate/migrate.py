@@ -19,6 +19,7 @@ from mx2onnx.commands.migrate.convert_one import Outcome, convert_and_prove, pre
 from mx2onnx.commands.migrate.history import PACKAGES, Files, History, LastReport, by_name
 from mx2onnx.commands.migrate.ledger import Ledger, digest, stamp
 from mx2onnx.commands.migrate.model_options import ModelOptions, choose, parts_of_others
+from mx2onnx.commands.migrate.nearby_code import block_files
 from mx2onnx.commands.migrate.report import JSON, Entry, Migration, write_reports
 from mx2onnx.commands.migrate.search import Findings, Model, epochs_note, search
 from mx2onnx.commands.migrate.search_archive import search_archive
@@ -27,9 +28,10 @@ from mx2onnx.errors import InputError, OutputExistsError, argument, listing, nam
 from mx2onnx.files.reading import require_unicode
 from mx2onnx.files.staging import locked
 from mx2onnx.parity.evidence import installed_versions
+from mx2onnx.source.unpacking import is_archive
 from mx2onnx.text.printable import printable
 
-_SEARCH_VERSION = 2  # Raise it when the search finds more, so that archives are searched again.
+_SEARCH_VERSION = 3  # Raise it when the search finds more, so that archives are searched again.
 _REPORT_SECONDS = 10  # How often the reports follow a run.
 
 
@@ -44,7 +46,7 @@ def migrate(
     force: bool = False,
     ignore_verdict: bool = False,
 ) -> Migration:
-    """Convert and prove every model under `folder`, each in a process of its own.
+    """Convert and prove every model in a `folder` or an archive, each in a process of its own.
 
     `output` gets the bundles, `report.json` and `report.html`. What an earlier run did there is
     not done again unless it has changed, or with `force`. A model that is refused raises nothing.
@@ -58,17 +60,18 @@ def migrate(
     The limits are for each model, in seconds and gigabytes. By default, the `jobs` share three
     quarters of the machine's memory.
     """
-    root, out = (Path(path).expanduser().resolve() for path in (folder, output))
+    source, out = (Path(path).expanduser().resolve() for path in (folder, output))
+    root = source.parent if is_archive(source) else source
     limits = _limits(jobs, time_limit, memory_limit)
-    _check_places(root, out)
+    _check_places(source, root, out)
     with locked(out / JSON), naming_flags_of("migrate"):  # Its reports speak of flags.
         book, migration = Ledger(out), Migration(root, out, versions=installed_versions(PACKAGES))
         last = LastReport(out)
-        progress.announce(printable(f"Searching {root}"))
-        found = search(root, out)
+        progress.announce(printable(f"Searching {source}"))
+        found = search(root, out) if source == root else Findings(archives=[source.name])
         searched = _search_archives(root, found, book, limits, force)
-        choices = _wanted(migration, found, options or {}, last)
-        book.keep("folder", "", None, str(root))
+        choices = _wanted(migration, source, found, options or {}, last)
+        book.keep("folder", "", None, str(source))
         for name, (key, held) in searched.items():
             book.keep("archive", name, key, asdict(held))
         _Run(migration, book, limits, last).finish(choices, force, ignore_verdict)
@@ -143,6 +146,7 @@ class _Run:
         model, root = choice.model, self._root
         if model.earlier and "params" not in choice.options:
             outcome = replace(outcome, notes=[epochs_note(model), *outcome.notes])
+        needs_block = any(remedy["name"] == "block" for remedy in outcome.remedies[:1])
         entry = Entry(
             **vars(outcome),
             name=model.name,
@@ -151,6 +155,7 @@ class _Run:
             options=choice.options,
             files=by_name(files, root),
             unchanged=unchanged,
+            code=block_files(root / model.name, root) if needs_block else [],
         )
         self._migration.models.append(entry)
 
@@ -176,10 +181,10 @@ def _limits(jobs: int, seconds: float, gigabytes: float | None) -> Limits:
     return Limits(jobs, seconds, gigabytes)
 
 
-def _check_places(root: Path, out: Path) -> None:
+def _check_places(source: Path, root: Path, out: Path) -> None:
     if not root.is_dir():
-        advice = "For one model or archive, use `convert`." if root.exists() else "Check the path."
-        raise InputError(f"{root} is not a folder. {advice}")
+        advice = "For one model, use `convert`." if root.exists() else "Check the path."
+        raise InputError(f"{root} is not a folder or an archive. {advice}")
     require_unicode(out)
     if root.is_relative_to(out):
         raise OutputExistsError(
@@ -188,7 +193,7 @@ def _check_places(root: Path, out: Path) -> None:
         )
     if (out / ledger.FOLDER).is_dir():
         before = Ledger(out).latest("folder", "")
-        if isinstance(before, str) and not _is_same_folder(Path(before), root, out):
+        if isinstance(before, str) and not _is_same_source(Path(before), source, root, out):
             raise OutputExistsError(
                 f"{out} holds the migration of {before}, so it stays. Choose another place."
             )
@@ -198,9 +203,9 @@ def _check_places(root: Path, out: Path) -> None:
         )
 
 
-def _is_same_folder(before: Path, root: Path, out: Path) -> bool:
+def _is_same_source(before: Path, source: Path, root: Path, out: Path) -> bool:
     """One that has moved is known by the files of its models."""
-    return root.samefile(before) if before.is_dir() else LastReport(out).is_of(root)
+    return source.samefile(before) if before.exists() else LastReport(out).is_of(root)
 
 
 def _search_archives(
@@ -240,6 +245,7 @@ def _search_archives(
 
 def _wanted(
     migration: Migration,
+    source: Path,
     found: Findings,
     options: Mapping[str, Mapping[str, Any]],
     last: LastReport,
@@ -248,7 +254,7 @@ def _wanted(
     if not found.models:
         passed_over = listing((f"{name}: {why}" for name, why in left_out.items()), 10)
         raise InputError(
-            f"{root} holds no MXNet model: no symbol, no weights, and no archive with either. "
+            f"{source} holds no MXNet model: no symbol, no weights, and no archive with either. "
             + (f"These were left out{passed_over}" if left_out else "")
             + "Check the path."
         )
@@ -262,7 +268,7 @@ def _wanted(
             unwanted[name] = f"Skipped on request. {why or ''}".rstrip()
     migration.left_out = dict(sorted((left_out | unwanted).items()))
     if len(unwanted) == len(choices):
-        raise InputError(f"every model in {root} is skipped, so there is nothing to migrate.")
+        raise InputError(f"every model in {source} is skipped, so there is nothing to migrate.")
     return [choice for choice in choices if choice.model.name not in unwanted]
 
 

@@ -30,11 +30,12 @@ class Entry(Outcome):
     options: dict[str, Any] = field(default_factory=dict)
     files: dict[str, str | None] = field(default_factory=dict)  # Their SHA-256.
     unchanged: bool = False  # Whether an earlier run did the work.
+    code: list[Path] = field(default_factory=list)  # Python that may build its block.
 
     @property
     def next_step(self) -> str:
         """What to do about it. Where there is something to type, that is the second line."""
-        return next_step(self, self.name, self.bundle, self.options)
+        return next_step(self, self.name, self.bundle, self.options, self.code)
 
     def to_json(self) -> dict[str, Any]:
         return {

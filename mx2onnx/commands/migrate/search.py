@@ -14,6 +14,7 @@ from mx2onnx.families.catalog import folder_claims
 from mx2onnx.files.reading import LFS_POINTER, PARAMS_MAGIC, read_bytes, wrong_kind
 from mx2onnx.source.locate import PATTERNS
 from mx2onnx.source.pairing import PARAMS_SUFFIX, START_BYTES, SymbolIndex, is_symbol, symbol_prefix
+from mx2onnx.source.sagemaker import is_model_file, without_states
 from mx2onnx.source.unpacking import is_archive
 
 # A dataset has millions of these, so they are not opened.
@@ -24,7 +25,6 @@ MODEL_OR_ARCHIVE = re.compile(
     re.I,
 )
 _OTHER_PACKING = {b"\x28\xb5\x2f\xfd": "Zstandard", b"7z\xbc\xaf": "7-Zip", b"Rar!\x1a": "RAR"}
-_SAGEMAKER = re.compile(r"params|model_algo-\d+")
 _BESIDE_WEIGHTS = {each for patterns in PATTERNS.values() for each in patterns} - {"*.params"}
 
 
@@ -108,6 +108,9 @@ class _Search:
                 self._note_unreadable(
                     path, f"{path} is a link to {path.readlink()}, which is missing."
                 )
+        for path in set(files).difference(without_states(files)):
+            self._leave_out(path, "SageMaker's state of training, which predicts nothing.")
+            files.remove(path)
         kinds = defaultdict(list)
         for path in files:
             try:
@@ -223,7 +226,8 @@ def _file_kind(path: Path) -> str | None:
         return "symbol" if is_symbol(path) else None
     # One array under another suffix is data, such as a mean image.
     arrays = int.from_bytes(start[16:24], "little") if start.startswith(PARAMS_MAGIC) else 0
-    if name.endswith(PARAMS_SUFFIX) or arrays > 1 or (arrays and _SAGEMAKER.fullmatch(name)):
+    is_sagemakers = name == "params" or is_model_file(path)
+    if name.endswith(PARAMS_SUFFIX) or arrays > 1 or (arrays and is_sagemakers):
         return "weights"
     if arrays:
         return "array"
