@@ -29,11 +29,11 @@ test-slow: $(VENV)/.with-cpu+mxnet+test
 # onnxruntime and onnxruntime-gpu overwrite each other, so the GPU has an environment of its own.
 .venv-gpu/.with-gpu: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet -c constraints.txt -e '.[gpu,mxnet,test]' 'onnxruntime-gpu[cuda,cudnn]' ctranslate2 tabulate
+	$(@D)/bin/python -m pip install --quiet -c constraints.txt -e '.[gpu,mxnet,test,bench]' 'onnxruntime-gpu[cuda,cudnn]'
 	touch $@
 
 test-gpu: .venv-gpu/.with-gpu
-	.venv-gpu/bin/python -m pytest tests/runtime/test_static.py tests/runtime/test_cuda.py --device cuda
+	.venv-gpu/bin/python -m pytest tests/runtime/test_static.py tests/runtime/test_cuda.py tests/optimizing/test_float16.py --device cuda
 
 # Installs the last commit on Python 3.11 and 3.13 without MXNet, and uses it outside the checkout.
 test-install:
@@ -98,4 +98,4 @@ bench: $(VENV)/.with-cpu+mxnet+bench $(VENV)/sockeye/2.3.24 $(VENV)/gluoncv
 	$(BIN)/python -m benchmarks $(ONLY)
 
 bench-gpu: .venv-gpu/.with-gpu
-	BENCH_DEVICE=cuda .venv-gpu/bin/python -m benchmarks real_text
+	BENCH_DEVICE=cuda .venv-gpu/bin/python -m benchmarks real_text bert training

@@ -11,6 +11,8 @@ import numpy as np
 import mx2onnx
 from benchmarks import bert_engines
 from benchmarks.harness import (
+    DEVICE,
+    PRECISIONS,
     THREADS,
     show,
     show_machine,
@@ -20,7 +22,7 @@ from benchmarks.harness import (
 from benchmarks.workloads import MULTI30K
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.runtime.backend import PRECISIONS, open_graph
+from mx2onnx.runtime.backend import open_graph
 from mx2onnx.runtime.variants import CPU_CONFIG, OptimizedGraphs
 
 BATCHES, LENGTH = (1, 8), 128
@@ -41,7 +43,7 @@ def prepare(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     saved = save_trained_bert(folder)
     mx2onnx.convert(saved.zoo_name, folder / "bundle", params=saved.params, force=True)
-    assert mx2onnx.optimize(folder / "bundle", precision="int8").passed
+    assert mx2onnx.optimize(folder / "bundle", precision=PRECISIONS[1]).passed
 
 
 def speed(folder: Path) -> None:
@@ -53,15 +55,21 @@ def speed(folder: Path) -> None:
         "PyTorch": (bert_engines.pytorch, BERT),
         "onnxruntime, portable graph": (bert_engines.plain_onnxruntime, bundle),
     }
-    pairs = [*((peer, "Session float32") for peer in recipes), ("Session float32", "Session int8")]
+    if DEVICE == "cuda":  # MXNet's last build needs a CUDA that onnxruntime has left behind.
+        del recipes["MXNet"]
+    exact, fast = (f"Session {name}" for name in PRECISIONS)
+    pairs = [*((peer, exact) for peer in recipes), (exact, fast)]
+    if DEVICE == "cuda":
+        recipes["PyTorch float16"] = bert_engines.pytorch, BERT, "float16"
+        pairs.append(("PyTorch float16", fast))
     recipes |= {f"Session {name}": (bert_engines.session, bundle, name) for name in PRECISIONS}
     with start_engines(recipes) as engines:
         results = [take_turns(engines, full_batch(rows), patience=8) for rows in BATCHES]
     last, batches = results[-1], [f"batch {rows}" for rows in BATCHES]
-    want = last["MXNet"].result[0]
+    want = last[next(iter(recipes))].result[0]
     errors = {name: np.linalg.norm(last[name].result[0] - want) for name in recipes}
     show(
-        f"BERT-base at length {LENGTH}: ms a batch",
+        f"BERT-base at length {LENGTH} on {DEVICE}: ms a batch",
         ["engine", *batches, "peak MB", "relative error"],
         [
             [
@@ -115,7 +123,9 @@ def accuracy(folder: Path) -> None:
 def main() -> None:
     steps = ("prepare", "speed", "profile", "accuracy")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", nargs="+", choices=steps, default=steps)
+    parser.add_argument(
+        "--steps", nargs="+", choices=steps, default=steps if DEVICE == "cpu" else steps[:2]
+    )
     parser.add_argument("--folder", type=Path, help="keep the bundle here, for later steps")
     arguments = parser.parse_args()
     show_machine()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import mx2onnx
-from benchmarks.harness import THREADS
+from benchmarks.harness import DEVICE, THREADS
 from mx2onnx.arrays import Array
 from mx2onnx.runtime.backend import open_graph
 
@@ -13,13 +13,13 @@ Encode = Callable[[Mapping[str, Array]], list[Array]]
 
 
 def session(bundle: Path, precision: str) -> Encode:
-    model = mx2onnx.Session(bundle, precision=precision, threads=THREADS)
+    model = mx2onnx.Session(bundle, precision=precision, threads=THREADS, device=DEVICE)
     return lambda inputs: model.run(inputs)[:2]
 
 
 def plain_onnxruntime(bundle: Path) -> Encode:
     """The portable graph, with whatever onnxruntime makes of it by itself."""
-    model = open_graph(bundle / "model.onnx", threads=THREADS)
+    model = open_graph(bundle / "model.onnx", threads=THREADS, device=DEVICE)
     return lambda inputs: model.run(["sequence", "pooled"], inputs)
 
 
@@ -36,7 +36,7 @@ def mxnet(params: Path) -> Encode:
     return lambda inputs: [out.asnumpy() for out in net(*map(mx.nd.array, inputs.values()))]
 
 
-def pytorch(repository: str) -> Encode:
+def pytorch(repository: str, precision: str = "float32") -> Encode:
     import torch
     import transformers
 
@@ -44,13 +44,14 @@ def pytorch(repository: str) -> Encode:
     transformers.logging.disable_progress_bar()
     torch.set_num_threads(THREADS)
     options = {"attn_implementation": "sdpa", "use_kernels": False}  # No code from the hub.
-    model = transformers.BertModel.from_pretrained(repository, **options).eval()
+    model = transformers.BertModel.from_pretrained(repository, **options)
+    model.to(DEVICE, getattr(torch, precision)).eval()
 
     @torch.inference_mode()
     def encode(inputs: Mapping[str, Array]) -> list[Array]:
-        tokens, types, lengths = map(torch.from_numpy, inputs.values())
-        mask = torch.arange(tokens.shape[1]) < lengths[:, None]
+        tokens, types, lengths = (torch.from_numpy(each).to(DEVICE) for each in inputs.values())
+        mask = torch.arange(tokens.shape[1], device=DEVICE) < lengths[:, None]
         outputs = model(input_ids=tokens, token_type_ids=types, attention_mask=mask)
-        return [outputs.last_hidden_state.numpy(), outputs.pooler_output.numpy()]
+        return [each.float().cpu().numpy() for each in outputs[:2]]
 
     return encode

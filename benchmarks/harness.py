@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import re
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +17,7 @@ from tabulate import tabulate
 
 THREADS = int(os.environ.get("BENCH_THREADS", "2"))
 DEVICE = os.environ.get("BENCH_DEVICE", "cpu")
+PRECISIONS = ("float32", "int8" if DEVICE == "cpu" else "float16")
 _engine: Any = None
 
 Recipes = dict[str, tuple[Any, ...]]  # By name: an engine's factory, and then its arguments.
@@ -59,8 +61,9 @@ class Timing:
 
     def __str__(self) -> str:
         """Milliseconds: the median, with the fastest and the slowest run."""
-        spread = f"{min(self.seconds) * 1e3:,.0f} to {max(self.seconds) * 1e3:,.0f}"
-        return f"{self.median * 1e3:,.0f} ({spread if len(self.seconds) > 1 else 'one run'})"
+        digits = 2 if self.median < 0.005 else 0
+        spread = f"{min(self.seconds) * 1e3:,.{digits}f} to {max(self.seconds) * 1e3:,.{digits}f}"
+        return f"{self.median * 1e3:,.{digits}f} ({spread if len(self.seconds) > 1 else 'one run'})"
 
 
 def take_turns(
@@ -83,6 +86,8 @@ def take_turns(
 def show_machine() -> None:
     from mx2onnx.runtime.plans import cpu_name
 
+    if DEVICE == "cuda":
+        subprocess.run(["nvidia-smi", "--list-gpus"], check=True)
     print(f"{cpu_name()}; {THREADS} threads; medians, with the fastest and slowest run")
 
 

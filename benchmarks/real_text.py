@@ -17,6 +17,7 @@ import numpy as np
 from benchmarks.ctranslate2_model import write_ctranslate2_model
 from benchmarks.harness import (
     DEVICE,
+    PRECISIONS,
     THREADS,
     Recipes,
     show,
@@ -28,7 +29,6 @@ from benchmarks.translation_engines import Translate, ctranslate2, translator
 from benchmarks.workloads import MULTI30K, Ids, multi30k_bleu, multi30k_model, seeded_model
 from mx2onnx import Bundle, SearchOptions
 
-PRECISIONS = ("float32", "int8") if DEVICE == "cpu" else ("float32", "float16")
 # How many sentences make a document at full size, and how many are given one at a time.
 DOCUMENT, SINGLES = (100, 10) if DEVICE == "cpu" else (1000, 100)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import mx2onnx
 from benchmarks.harness import (
+    DEVICE,
     THREADS,
     show,
     show_machine,
@@ -40,7 +41,9 @@ def converted(workload: str, folder: Path) -> Path:
 
 def task(workload: str, bundle: Path) -> Task:
     tokens = 32 * 25 if workload == "translator" else None
-    return task_for(Bundle.open(bundle), Recipe(batch_tokens=tokens, threads=THREADS))
+    return task_for(
+        Bundle.open(bundle), Recipe(batch_tokens=tokens, threads=THREADS, device=DEVICE)
+    )
 
 
 def trainer_step(workload: str, bundle: Path, batch: Batch) -> Callable[[], float]:
@@ -52,6 +55,8 @@ def compare(workload: str, folder: Path) -> None:
     bundle = converted(workload, folder / "bundle")
     batch, _ = task(workload, bundle).generated(np.random.default_rng(0))
     factories = {"MXNet": mxnet_step, "PyTorch": pytorch_step, "Trainer": trainer_step}
+    if DEVICE == "cuda":  # MXNet's last build needs a CUDA that onnxruntime has left behind.
+        del factories["MXNet"]
     recipes = {name: (factory, workload, bundle, batch) for name, factory in factories.items()}
     with start_engines(recipes) as engines:
         timings = take_turns(engines, rounds=9, patience=25)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import THREADS
+from benchmarks.harness import DEVICE, THREADS
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
 
@@ -73,12 +73,13 @@ def pytorch_step(workload: str, bundle: Path, batch: Batch) -> Callable[[], floa
     from benchmarks.pytorch_models import MODELS
 
     torch.set_num_threads(THREADS)
-    tensors = {name: torch.tensor(array) for name, array in batch.items()}
+    torch.set_default_device(DEVICE)
     model = MODELS[workload](Bundle.open(bundle))
     optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
     smoothing = SMOOTHING if workload == "translator" else 0.0
 
     def step() -> float:
+        tensors = {name: torch.tensor(array) for name, array in batch.items()}
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(
             model(tensors).flatten(0, 1), tensors["labels"].flatten(), label_smoothing=smoothing

@@ -37,9 +37,6 @@ def _kernels():
 
 def nodes_without_kernel(model):
     """The nodes of an ONNX model, subgraphs included, that CUDA would leave to the CPU."""
-    import onnx
-    import onnx_ir as ir
-
     from mx2onnx.graph.shapes import infer_shapes
 
     assert model.opset_imports[""] == _OPSET
@@ -48,18 +45,28 @@ def nodes_without_kernel(model):
     for node in model.graph.all_nodes():
         if node.op_type == "Constant":  # onnxruntime makes a weight of it.
             continue
-        schema, bound = onnx.defs.get_schema(node.op_type, _OPSET), {}
-        for formals, values in ((schema.inputs, node.inputs), (schema.outputs, node.outputs)):
-            for place, value in enumerate(values):
-                if value is not None:
-                    variable = formals[min(place, len(formals) - 1)].type_str
-                    bound[variable] = ir.DataType(value.dtype).name.lower()
+        if node.domain:  # onnxruntime's own operators have one type, that of their first input.
+            name, bound = f"{node.domain}.{node.op_type}", {"T": node.inputs[0].dtype.name.lower()}
+        else:
+            name, bound = node.op_type, _bound_types(node)
         if not any(
             all(kind in kernel.get(variable, kind).split() for variable, kind in bound.items())
-            for kernel in _kernels().get(node.op_type, ())
+            for kernel in _kernels().get(name, ())
         ):
             missing.append(f"{node.op_type} of {', '.join(bound.values())} ({node.name})")
     return missing
+
+
+def _bound_types(node):
+    import onnx
+
+    schema = onnx.defs.get_schema(node.op_type, _OPSET)
+    return {
+        formals[min(place, len(formals) - 1)].type_str: value.dtype.name.lower()
+        for formals, values in ((schema.inputs, node.inputs), (schema.outputs, node.outputs))
+        for place, value in enumerate(values)
+        if value is not None
+    }
 
 
 def _stand_in_for_cuda(providers, folder):
@@ -91,6 +98,8 @@ def write_table(wheel):
         }
         if not domain and first <= _OPSET <= last and all(types.values()):
             table.setdefault(operator, []).append(types)
+        elif domain == "com.microsoft" and types.get("T"):
+            table.setdefault(f"{domain}.{operator}", []).append({"T": types["T"]})
     rows = ",\n".join(f"{json.dumps(name)}: {json.dumps(each)}" for name, each in table.items())
     TABLE.write_text(f'{{"onnxruntime": "{version}", "kernels": {{\n{rows}\n}}}}\n')
 

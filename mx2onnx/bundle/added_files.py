@@ -12,7 +12,7 @@ TUNING = "tuning.json"
 KEY_LENGTH = 16  # The hexadecimal digits in a derived file's name that say which model it is for.
 _KEY = f"[0-9a-f]{{{KEY_LENGTH}}}"
 _ENTRY = rf"({re.escape(TUNING)}|[\w-]+\.{_KEY}\.onnx|optimized-\w+-{_KEY})"
-_OPTIMIZED_FILE = r"(weights\.bin|[\w.-]+\.fused(-residual|-int8)?\.onnx)"
+_OPTIMIZED_FILE = r"(weights\.bin|[\w.-]+\.fused(-residual|-float16|-int8)?\.onnx)"
 _LEFT_BY_A_KILL = rf"\.{_ENTRY}\.(partial|lock)"
 _OWN_NAME = re.compile(rf"{_ENTRY}(/{_OPTIMIZED_FILE})?|{_LEFT_BY_A_KILL}")
 

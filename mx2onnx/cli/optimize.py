@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @shared_flags("precision", *PIXELS, "ignore_verdict")
 def optimize(bundle: BundleDir, data: CalibrationData = None, **flags: Any) -> None:
-    """Add fused graphs to a bundle, and with --precision int8 quantized ones too.
+    """Add fused graphs to a bundle, and with --precision float16 or int8 ones too.
 
     \b
     Examples:

@@ -96,7 +96,7 @@ class _SharedFlags:
     max_length: MaxLength = None
     piece: PieceName = None
     precision: Annotated[
-        str, typer.Option(metavar="float32|int8", help="The type of the weights.")
+        str, typer.Option(metavar="float32|float16|int8", help="The type of the weights.")
     ] = "float32"
     threads: Annotated[
         int | None, typer.Option(metavar="N", help="By default one a core, up to MX2ONNX_THREADS.")

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 _SEAL = "mx2onnx.digest"
@@ -39,6 +40,8 @@ def digest(
                     add_graph(attribute.value.inputs, attribute.value, attribute.value.outputs)
                 elif attribute.type == ir.AttributeType.TENSOR:
                     add_tensor(attribute.value)
+                elif attribute.type == ir.AttributeType.FLOAT:
+                    add(float(np.float32(attribute.value)))  # As a file holds it.
                 else:
                     add(attribute.value)
             add([numbers.setdefault(value, len(numbers)) for value in node.outputs])

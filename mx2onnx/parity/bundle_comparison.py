@@ -23,6 +23,7 @@ from mx2onnx.parity.raw_text import compare_raw_text
 from mx2onnx.parity.recorded_outputs import RecordedReference, by_name, random_outputs
 from mx2onnx.parity.reference import Reference, Sample, family_of
 from mx2onnx.parity.report import PieceReport, Report
+from mx2onnx.parity.static_engine import compare_static_engine
 from mx2onnx.parity.stored_samples import SampleRecorder, StoredReference
 from mx2onnx.parity.tolerance import Tolerance
 from mx2onnx.parity.weights import weight_problems
@@ -150,6 +151,8 @@ class BundleComparison:
                 self._compare_piece(name, given, layers, agreed_weights) for name in names
             ]
         report.remedies = list(dict.fromkeys(r for each in report.pieces for r in each.remedies))
+        if self.device == "cuda" and TRANSLATOR in names:  # It is what `translate` runs there.
+            report.pieces.append(compare_static_engine(TranslationModel.of(self.bundle), "cuda"))
         is_complete = self._is_live and given is None and piece is None
         if is_complete and report.verdict != "failed":  # Raw text would only repeat a failure.
             raw_text = compare_raw_text(self.bundle, self.reference, self.device)

@@ -10,15 +10,15 @@ from google.protobuf.message import DecodeError
 from mx2onnx.bundle import DECODER, Bundle, text_hash
 from mx2onnx.bundle.added_files import DERIVED
 from mx2onnx.bundle.family import example_sizes
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, MissingDependencyError
 from mx2onnx.files.reading import file_hash
 from mx2onnx.graph.digest import is_as_sealed, model_digest
 from mx2onnx.graph.reader import load_graph, unmap_weights
 from mx2onnx.parity.inputs.from_graph import generated_samples
 from mx2onnx.parity.report import PieceReport, Report
 from mx2onnx.parity.tolerance import Tolerance
-from mx2onnx.runtime.backend import PRECISIONS, run_graph
-from mx2onnx.runtime.variants import OptimizedGraphs, open_variant
+from mx2onnx.runtime.backend import run_graph
+from mx2onnx.runtime.variants import ALL_PRECISIONS, OptimizedGraphs, open_variant
 from mx2onnx.source.archives import Archives
 from mx2onnx.source.bpe import read_bpe_codes
 from mx2onnx.source.vocab import read_vocab
@@ -39,13 +39,13 @@ _REREAD: dict[str, Callable[[Path], str]] = {
 }
 
 
-def check_files(bundle: Bundle) -> Report:
+def check_files(bundle: Bundle, device: str = "cpu") -> Report:
     """A report with a row for each kind of file that is wrong."""
     report = Report.of(bundle)
     texts = list(_check_texts(bundle, report.notes))
     # A translator cannot be built without its vocabularies.
     derived = [] if any(problem for _, problem in texts) else [*_check_translator_graphs(bundle)]
-    kinds = zip(ROWS, (texts, [*derived, *_check_optimized_graphs(bundle)]), strict=True)
+    kinds = zip(ROWS, (texts, [*derived, *_check_optimized_graphs(bundle, device)]), strict=True)
     for kind, findings in kinds:
         names = [path.relative_to(bundle.folder).as_posix() for path, _ in findings]
         report.files += names
@@ -101,10 +101,10 @@ def _digest(graph: bytes, bundle: Bundle) -> str | None:
         return None
 
 
-def _check_optimized_graphs(bundle: Bundle) -> Iterator[Finding]:
+def _check_optimized_graphs(bundle: Bundle, device: str) -> Iterator[Finding]:
     graphs = OptimizedGraphs(bundle)
     for name, piece in bundle.manifest.pieces.items():
-        files = [(each, path) for each in PRECISIONS for path in graphs.files(name, each).values()]
+        files = [(p, path) for p in ALL_PRECISIONS for path in graphs.files(name, p).values()]
         if not files:
             continue
         portable = bundle.path(piece.file)
@@ -119,10 +119,13 @@ def _check_optimized_graphs(bundle: Bundle) -> Iterator[Finding]:
                 problem = "is not what `optimize` wrote" if is_intact is False else None
                 # An intact int8 graph is not run: it may have been calibrated for real inputs.
                 if samples and not problem and (precision != "int8" or is_intact is None):
-                    session = open_variant(path)
+                    session = open_variant(path, device="cpu" if precision == "int8" else device)
                     results = [run_graph(session, sample.inputs) for sample in samples]
-                    found = Tolerance(precision).agreement(names, results, expected).problem
+                    tolerance = Tolerance(precision, is_cast=True)
+                    found = tolerance.agreement(names, results, expected).problem
                     problem = found and f"differs from {piece.file}: {found}"
+            except MissingDependencyError:  # The device is at fault, and not the file.
+                raise
             except InputError as error:
                 problem = f"does not run: {str(error).splitlines()[0].rstrip('.')}"
             yield path, problem and f"{problem}. {_REMAKE}"

@@ -32,6 +32,9 @@ class Tolerance:
     rtol: float | None = None  # The user's own, for every floating-point type.
     inner: bool = False  # An inner tensor may have any scale, so its `atol` has no ceiling.
     min_atol: float = 0.0
+    is_cast: bool = (
+        False  # Whether a float32 model was cast to `precision`, rather than made in it.
+    )
 
     def difference(self, got: Array, want: Array) -> Difference:
         """Compare element by element."""
@@ -64,17 +67,19 @@ class Tolerance:
     ) -> Agreement:
         """Compare several runs, each a list of outputs.
 
-        Every element must agree, except in int8, where each output is judged as a whole.
+        Every element must agree. In int8 or after a cast, each output is judged as a whole.
         """
         relative, problems = {}, []
+        cast = MAX_FLOAT16_ERROR if self.is_cast and self.precision == "float16" else None
+        allowed = MAX_INT8_ERROR if self.precision == "int8" else cast
         for index, name in enumerate(names):
             pairs = [(got[index], want[index]) for got, want in zip(results, expected, strict=True)]
             error = relative[name] = relative_error(pairs)
-            if self.precision != "int8":
+            if allowed is None:
                 found = (self.difference(got, want).problem for got, want in pairs)
                 problems += [f"{name} {problem}" for problem in found if problem]
-            elif not error <= MAX_INT8_ERROR:
-                problems.append(f"{name} is off by {error:.0%}, over {MAX_INT8_ERROR:.0%}")
+            elif not error <= allowed:
+                problems.append(f"{name} is off by {error:.0%}, over {allowed:.0%}")
         return Agreement(relative, next(iter(problems), None))
 
     def score_problem(self, got: Array, want: Array) -> str | None:

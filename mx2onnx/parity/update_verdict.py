@@ -74,7 +74,7 @@ def _is_settled(
 ) -> bool:
     # Every verification checks these files, and has a row for them only if they are wrong.
     if failure.row in derived_files.ROWS:
-        return True
+        return failure.device in ("cpu", device)
     is_ok = any(row.name == failure.row and row.verdict == "ok" for row in report.pieces)
     if not is_ok or failure.device != device:
         return False

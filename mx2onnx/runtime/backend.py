@@ -1,10 +1,12 @@
 """Opening a graph in onnxruntime, on a device and with a number of threads."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from mx2onnx.arrays import Array
@@ -90,13 +92,10 @@ def open_graph(
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     source = graph if isinstance(graph, bytes) else str(graph)
     try:
-        with cuda.explaining_cuda_errors():
-            session = onnxruntime.InferenceSession(
-                source, options, [provider], enable_fallback=False
-            )
-    except InputError:
-        raise
+        session = onnxruntime.InferenceSession(source, options, [provider], enable_fallback=False)
     except runtime_errors() as error:
+        if explanation := cuda.explained(error):
+            raise explanation from error
         name = "a derived graph" if isinstance(graph, bytes) else graph
         if "NOT_IMPLEMENTED" in str(error) and (advice := old_runtime_advice()):
             raise MissingDependencyError(f"cannot load {name}: {error}\n{advice}") from None
@@ -111,11 +110,42 @@ def open_graph(
     return session
 
 
-def run_graph(session: Any, feeds: Mapping[str, Array]) -> list[Array]:
+def run_graph(session: Any, feeds: Mapping[str, Any]) -> list[Array]:
+    """The feeds are arrays, or onnxruntime's own `OrtValue`s on any device."""
+    with _running():
+        return list(session.run(None, feeds))
+
+
+def run_graph_on_device(session: Any, feeds: Mapping[str, Any], device: str) -> list[Any]:
+    """As `run_graph`, but each output stays on the device, as an `OrtValue`."""
+    binding = session.io_binding()
+    with _running():
+        for name, feed in feeds.items():
+            if is_on_device(feed):
+                binding.bind_ortvalue_input(name, feed)
+            else:
+                binding.bind_cpu_input(name, np.require(feed, requirements="C"))
+        for output in session.get_outputs():
+            binding.bind_output(output.name, device)
+        session.run_with_iobinding(binding)
+        return list(binding.get_outputs())
+
+
+def is_on_device(feed: object) -> bool:
+    return isinstance(feed, load_onnxruntime().OrtValue)
+
+
+def element_type(kind: str) -> str:
+    """numpy's name for one of onnxruntime's, such as "tensor(float)"."""
+    name = kind.removeprefix("tensor(").removesuffix(")")
+    return {"float": "float32", "double": "float64"}.get(name, name)
+
+
+@contextmanager
+def _running() -> Iterator[None]:
     try:
-        with cuda.explaining_cuda_errors():
-            return list(session.run(None, feeds))
-    except InputError:
-        raise
+        yield
     except runtime_errors() as error:
-        raise InputError(f"the graph cannot run on these arrays: {error}") from None
+        raise cuda.explained(error) or InputError(
+            f"the graph cannot run on these arrays: {error}"
+        ) from None

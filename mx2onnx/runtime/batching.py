@@ -17,6 +17,7 @@ from mx2onnx.progress import track
 from mx2onnx.runtime.dataset import Batch, Data
 from mx2onnx.runtime.feeds import writing_arrays
 from mx2onnx.runtime.independence import Run
+from mx2onnx.runtime.plans import require_batch_size
 
 FILES = "files"
 
@@ -59,8 +60,7 @@ class _OutputFile:
 
 
 def run_batches(run: Run, data: Data, batch_size: int) -> Iterator[Result]:
-    if batch_size < 1:
-        raise InputError(f"{argument('batch_size')} must be at least 1, not {batch_size}.")
+    require_batch_size(batch_size)
     done = 0
     for batch in data.batches(batch_size, track(range(data.count), data.unit, data.count)):
         try:

@@ -73,28 +73,32 @@ def explaining_cuda_errors() -> Iterator[None]:
     try:
         yield
     except runtime_errors() as error:
-        text = str(error)
-        if any(words in text for words in _OUT_OF_MEMORY):
-            raise InputError(
-                "the device is out of memory. Use smaller batches or inputs, or stop other "
-                "programs that use it."
-            ) from error
-        if any(words in text for words in _NO_DEVICE):
-            raise _unusable("CUDA finds no GPU. Check CUDA_VISIBLE_DEVICES") from error
-        if any(words in text for words in _OLD_DRIVER):
-            raise _unusable(
-                f"the NVIDIA driver is too old. {_needed_version()}. Update the driver"
-            ) from error
-        if any(words in text for words in _NO_CUDNN):
-            raise _unusable(f"cuDNN cannot be loaded. {_INSTALL}") from error
-        if any(words in text for words in _NODE_ON_CPU):
-            remedy = Give("engine", "dynamic", to="translate")
-            raise MissingDependencyError(
-                "this onnxruntime would run a node of the static engine on the CPU. Upgrade "
-                f"onnxruntime-gpu, or use {remedy}.",
-                remedy,
-            ) from error
+        if explanation := explained(error):
+            raise explanation from error
         raise
+
+
+def explained(error: BaseException) -> InputError | None:
+    """In plain words, if the machine is at fault rather than the graph or its inputs."""
+    text = str(error)
+    if any(words in text for words in _OUT_OF_MEMORY):
+        return InputError(
+            "onnxruntime is out of memory. Use smaller batches or inputs, or stop other programs."
+        )
+    if any(words in text for words in _NO_DEVICE):
+        return _unusable("CUDA finds no GPU. Check CUDA_VISIBLE_DEVICES")
+    if any(words in text for words in _OLD_DRIVER):
+        return _unusable(f"the NVIDIA driver is too old. {_needed_version()}. Update the driver")
+    if any(words in text for words in _NO_CUDNN):
+        return _unusable(f"cuDNN cannot be loaded. {_INSTALL}")
+    if any(words in text for words in _NODE_ON_CPU):
+        remedy = Give("engine", "dynamic", to="translate")
+        return MissingDependencyError(
+            "this onnxruntime would run a node of the static engine on the CPU. Upgrade "
+            f"onnxruntime-gpu, or use {remedy}.",
+            remedy,
+        )
+    return None
 
 
 def _needed_version() -> str:

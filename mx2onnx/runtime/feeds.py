@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -14,6 +14,7 @@ from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError, listing
 from mx2onnx.files.reading import is_zip, wrong_kind
 from mx2onnx.files.staging import staged
+from mx2onnx.runtime.backend import element_type, is_on_device
 from mx2onnx.source.unpacking import read_npz
 
 
@@ -64,6 +65,19 @@ def fit_inputs(specs: Sequence[TensorSpec], given: Mapping[str, npt.ArrayLike]) 
         wanted = " ".join(map(str, specs))
         raise InputError(f"the arrays do not fit the graph{listing(problems)}It takes {wanted}")
     return fitted
+
+
+def fit_inputs_on_device(specs: Sequence[TensorSpec], given: Mapping[str, Any]) -> dict[str, Any]:
+    """As `fit_inputs`, but an `OrtValue` of the right type is checked where it lies."""
+    types = {spec.name: spec.dtype for spec in specs}
+    staying, arrays = {}, dict(given)
+    for name, value in given.items():
+        if is_on_device(value) and element_type(value.data_type()) == types.get(name):
+            staying[name] = value
+            arrays[name] = np.broadcast_to(np.zeros((), types[name]), value.shape())
+        elif is_on_device(value):
+            arrays[name] = value.numpy()
+    return fit_inputs(specs, arrays) | staying
 
 
 def cast_exactly(array: Array, dtype: str) -> Array | None:

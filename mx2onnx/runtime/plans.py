@@ -29,6 +29,11 @@ class Plan(BaseModel, frozen=True):
     batch_size: PositiveInt | None = None
 
 
+def require_batch_size(batch_size: int | None) -> None:
+    if batch_size is not None and batch_size < 1:
+        raise InputError(f"{argument('batch_size')} must be at least 1, not {batch_size}.")
+
+
 class Key(BaseModel, frozen=True):
     """The conditions under which a plan was measured."""
 

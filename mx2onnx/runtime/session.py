@@ -1,11 +1,12 @@
 """Running one graph of a bundle on arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 
 from mx2onnx.arrays import Array
@@ -14,11 +15,11 @@ from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.errors import InputError, call, warn
 from mx2onnx.files.paths import user_path
-from mx2onnx.runtime.backend import thread_limit
+from mx2onnx.runtime.backend import is_on_device, run_graph_on_device, thread_limit
 from mx2onnx.runtime.batching import collecting_results, run_batches, run_to_file
 from mx2onnx.runtime.data import Arrays, piece_data
 from mx2onnx.runtime.dataset import Data
-from mx2onnx.runtime.feeds import fit_inputs
+from mx2onnx.runtime.feeds import fit_inputs, fit_inputs_on_device
 from mx2onnx.runtime.image_sizes import require_image_size
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.plans import Plan, PlanStore
@@ -26,7 +27,7 @@ from mx2onnx.runtime.predictions import Predictions
 from mx2onnx.runtime.rows import count_rows, has_independent_rows, run_in_parts
 from mx2onnx.runtime.seeding import require_seed
 from mx2onnx.runtime.thread_layouts import Layouts, for_little_work
-from mx2onnx.runtime.variants import PORTABLE, OptimizedGraphs, open_variant
+from mx2onnx.runtime.variants import FLOAT16, PORTABLE, OptimizedGraphs, open_variant
 
 ROWS_A_WORKER = 2  # With fewer, one odd row would leave half of the threads idle.
 
@@ -36,6 +37,8 @@ class Session:
 
     It runs what `tune` saved, or else what `optimize` kept, or else the portable graph.
     `plan` says which. A batch too small for its workers gets the default threads.
+
+    In "float16", a run with an output that is not finite is repeated in float32.
 
     A model that samples draws anew in each run and in each session. Two sessions with the same
     `seed` give the same outputs for the same series of runs.
@@ -61,6 +64,11 @@ class Session:
         name = opened.piece_name(piece)
         self._bundle, self._name, self._piece = opened, name, opened.piece(name)
         self.inputs, self.outputs = self._piece.inputs, self._piece.outputs
+        self._device = device
+        self._exact: Session | None = None
+        self._reopen = partial(
+            Session, opened, name, threads=threads, device=device, seed=seed, ignore_verdict=True
+        )
         files = OptimizedGraphs(opened).variants(name, precision, device)
         default = Plan(variant=next(iter(files)), threads=thread_limit(threads))
         saved = PlanStore(opened, name, precision, threads, device, tuning_dir).load(list(files))
@@ -82,15 +90,38 @@ class Session:
         opened.require_fit(name, self._layouts.runner(self._layouts.plan_for(0)))
 
     def run(self, inputs: Mapping[str, npt.ArrayLike]) -> list[Array]:
-        """The outputs in order, for arrays by input name."""
+        """The outputs in order, for arrays by input name. An input may be of `run_on_device`."""
+        if any(map(is_on_device, inputs.values())):
+            return [output.numpy() for output in self.run_on_device(inputs)]
         feeds = fit_inputs(self.inputs, inputs)
         plan = self._layouts.plan_for(count_rows(self.inputs, feeds))
         run = partial(run_in_parts, self._layouts.runner(plan), self._piece, plan)
         try:
-            return run(feeds)
+            outputs = run(feeds)
         except InputError:
             require_image_size(self.inputs, feeds, run)
             raise
+        return self._in_float32().run(feeds) if self._overflows(outputs) else outputs
+
+    def run_on_device(self, inputs: Mapping[str, Any]) -> list[Any]:
+        """As `run`, but the outputs stay on the device, ready to be the inputs of another piece.
+
+        They are onnxruntime's `OrtValue`s, whose `.numpy()` copies them to the host.
+        """
+        feeds = fit_inputs_on_device(self.inputs, inputs)
+        session = self._layouts.runner(self._layouts.plan_for(0))
+        outputs = run_graph_on_device(session, feeds, self._device)
+        overflows = self._overflows(output.numpy() for output in outputs)
+        return self._in_float32().run_on_device(feeds) if overflows else outputs
+
+    def _overflows(self, outputs: Iterable[Array]) -> bool:
+        return self.plan.variant == FLOAT16 and not all(np.isfinite(each).all() for each in outputs)
+
+    def _in_float32(self) -> "Session":
+        if self._exact is None:
+            warn("The model overflows float16 on some inputs. Running those in float32.")
+            self._exact = self._reopen()
+        return self._exact
 
     def read(
         self,

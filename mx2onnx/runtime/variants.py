@@ -5,11 +5,14 @@ from typing import Any
 
 from mx2onnx.bundle import Bundle
 from mx2onnx.errors import InputError, argument, call, warn
-from mx2onnx.runtime.backend import PRECISIONS, open_graph, require_choice, require_device
+from mx2onnx.runtime.backend import open_graph, require_choice, require_device
 from mx2onnx.runtime.derived import DerivedCache, Entry
 from mx2onnx.runtime.seeding import PerProcess, has_draws, with_seeds
 
-PORTABLE, FUSED, FUSED_RESIDUAL, INT8 = "portable", "fused", "fused-residual", "fused-int8"
+PORTABLE, FUSED, FUSED_RESIDUAL = "portable", "fused", "fused-residual"
+FLOAT16, INT8 = "fused-float16", "fused-int8"
+PRECISION_OF = {FUSED: "float32", FUSED_RESIDUAL: "float32", FLOAT16: "float16", INT8: "int8"}
+ALL_PRECISIONS = ("float32", "float16", "int8")
 
 CPU_CONFIG = {
     # On a CPU, SkipLayerNormalization takes three times as long as the nodes that it replaces.
@@ -22,6 +25,8 @@ _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _PREFERENCE = {
     ("float32", "cpu"): (FUSED, PORTABLE, FUSED_RESIDUAL),
     ("float32", "cuda"): (FUSED_RESIDUAL, FUSED, PORTABLE),
+    ("float16", "cpu"): (FLOAT16,),
+    ("float16", "cuda"): (FLOAT16,),
     ("int8", "cpu"): (INT8,),
 }
 
@@ -40,7 +45,7 @@ class OptimizedGraphs:
 
     def files(self, piece: str, precision: str) -> dict[str, Path]:
         """The files that `optimize` kept for this piece, by variant."""
-        kinds = (FUSED, FUSED_RESIDUAL, INT8) if self.are_current(precision) else ()
+        kinds = PRECISION_OF if self.are_current(precision) else ()
         paths = {v: self.entry(precision).path / file_name(self.bundle, piece, v) for v in kinds}
         return {variant: path for variant, path in paths.items() if path.exists()}
 
@@ -51,15 +56,15 @@ class OptimizedGraphs:
         advice = f"Run {call('optimize', str(self.bundle.folder), precision=precision)}"
         if self.are_current(precision):
             files |= self.files(piece, precision)
-            if precision == "int8" and INT8 not in files:
-                raise InputError(f"{piece} has no int8 variant. {advice} to see why.")
+            if precision != "float32" and len(files) == 1:
+                raise InputError(f"{piece} has no {precision} variant. {advice} to see why.")
         elif self._cache.holds(_pattern(precision)):
             stale = f"the {precision} graphs of `optimize` are of another model or format"
-            if precision == "int8":
+            if precision != "float32":
                 raise InputError(f"{stale}. {advice} again.")
             warn(f"Running the portable graph, since {stale}. {advice} again.")
-        elif precision == "int8":
-            raise InputError(f"{self.bundle.folder} has no int8 graphs yet. {advice} first.")
+        elif precision != "float32":
+            raise InputError(f"{self.bundle.folder} has no {precision} graphs yet. {advice} first.")
         return {name: files[name] for name in _PREFERENCE[precision, device] if name in files}
 
 
@@ -72,7 +77,7 @@ def file_name(bundle: Bundle, piece: str, variant: str) -> str:
 
 
 def require_precision(precision: str, device: str) -> None:
-    require_choice("precision", precision, PRECISIONS)
+    require_choice("precision", precision, ALL_PRECISIONS)
     require_device(device)
     if (precision, device) not in _PREFERENCE:
         raise InputError(

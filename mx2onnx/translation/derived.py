@@ -9,7 +9,8 @@ from mx2onnx.runtime.backend import PRECISIONS, open_graph
 from mx2onnx.runtime.derived import DerivedCache, Entry
 from mx2onnx.translation.model import TranslationModel
 
-_REVISIONS = {"decoder": "2"}  # Raise a graph's revision when its inputs or outputs change.
+# Raise a graph's revision when its inputs or outputs change.
+_REVISIONS = {"decoder": "3", "short_decoder": "2"}
 
 
 def fused_graphs(precision: str, shortlisted: bool = False) -> list[str]:

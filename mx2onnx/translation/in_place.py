@@ -9,7 +9,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.translation.derived import fused_graphs, open_derived
-from mx2onnx.translation.model import Columns, TranslationModel
+from mx2onnx.translation.model import BLOCK, Columns, TranslationModel
 from mx2onnx.translation.search import Distributions
 
 _FIRST_CAPACITY = 32  # Steps. Most sentences end before that, so the cache grows only on demand.
@@ -27,17 +27,17 @@ class InPlaceEngine:
             model.cache.names(kind) for kind in ("memory", "past", "present")
         )
         self._decoding = RecurrentDecoding if model.cache.recurrent else InPlaceDecoding
-        self._spare: list[Array] = []
+        self._spare: dict[str, list[Array]] = {"cache": [], "logits": []}
 
-    def lend(self, borrower: object, shape: tuple[int, ...]) -> Array:
+    def lend(self, borrower: object, use: str, shape: tuple[int, ...]) -> Array:
         """An uninitialised array that is reused once `borrower` is gone. Fresh pages are slow."""
         size = math.prod(shape)
         buffer = np.empty(0, np.float32)
         with suppress(IndexError):
-            buffer = self._spare.pop()
+            buffer = self._spare[use].pop()
         if len(buffer) < size:
             buffer = np.empty(size, np.float32)
-        weakref.finalize(borrower, self._spare.append, buffer)
+        weakref.finalize(borrower, self._spare[use].append, buffer)
         return buffer[:size].reshape(shape)
 
     def start(
@@ -87,24 +87,22 @@ class InPlaceDecoding:
             zip(engine.memory, memory, strict=True), lengths=lengths, **output_layer
         )
         buffers = len(memory) if self._keeps_keys else 0
-        self._cache = engine.lend(self, (buffers, batch, beam, heads, _FIRST_CAPACITY, size))
+        self._cache = engine.lend(
+            self, "cache", (buffers, batch, beam, heads, _FIRST_CAPACITY, size)
+        )
         # For each beam and earlier step, the beam in whose cell that step's key and value lie.
         self._ancestry = np.zeros((batch, beam, _FIRST_CAPACITY), np.int32)
         self._slots = np.arange(batch)
         self._position = np.zeros(1, np.int32)
         self._candidates = np.array([min(candidates, column_ids.shape[1])], np.int64)
         self._binding = engine.decoder.io_binding()
-        self._kept = np.zeros(1, np.int64)
-        self._binding.bind_cpu_input("kept", self._kept)
-        self._binding.bind_output("distributions")  # First among the outputs.
+        columns = math.ceil(column_ids.shape[1] / BLOCK) * BLOCK
+        self._logits = engine.lend(self, "logits", (batch * beam, columns))
         self._bind_slots()
         self._bind_rows(np.ones((batch, 1), bool))
 
     def step(self, tokens: Array, keep: bool = False) -> tuple[Array, Array]:
         self._tokens[:] = tokens[self._alive]
-        if keep or self._kept[0]:
-            self._kept[0] = len(self._tokens) if keep else 0
-            self._binding.bind_output("distributions")  # Again, since its shape changes.
         self._engine.decoder.run_with_iobinding(self._binding)
         ids = self._ids.take(self._rows, axis=0)
         if self._shortlisted:
@@ -113,7 +111,7 @@ class InPlaceDecoding:
 
     def distributions(self) -> Distributions:
         ids = [self._column_ids[slot] for slot in self._slots % len(self._column_ids)]
-        return Distributions(self._binding.get_outputs()[0].numpy(), self._rows, ids)
+        return Distributions(self._logits, self._rows, ids)
 
     def select(self, sentences: Array, parents: Array, alive: Array) -> None:
         step, slots = self._position.item(), self._slots[sentences]
@@ -141,7 +139,8 @@ class InPlaceDecoding:
         free = np.ones(count, bool)
         free[self._slots[self._slots < count]] = False
         old, new = self._slots[movers], np.flatnonzero(free)
-        self._cache[:, new, :, :, :steps] = self._cache[:, old, :, :, :steps]
+        for source, target in zip(old.tolist(), new.tolist(), strict=True):  # Arrays copy twice.
+            self._cache[:, target, :, :, :steps] = self._cache[:, source, :, :, :steps]
         for buffer in (self._ancestry, self._column_ids, *self._by_slot.values()):
             if len(buffer) > 1:
                 buffer[new] = buffer[old]
@@ -169,6 +168,8 @@ class InPlaceDecoding:
         self._binding.bind_cpu_input("grid", self._grid)
         self._bind_output("log_probs", self._best)
         self._bind_output("ids", self._ids)
+        for name in ("logits", "distributions"):  # So the softmax is taken in place.
+            self._bind_output(name, self._logits[: len(beams)])
 
     def _bind_slots(self) -> None:
         engine, count, bind = self._engine, len(self._slots), self._binding.bind_cpu_input

@@ -5,7 +5,7 @@ Layers and attention are passed in: that is where portable, fused and training g
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from mx2onnx.arrays import Array
@@ -70,8 +70,17 @@ class Layers:
         return self.g.Gather(self.weight(table), rows)
 
     def dense(self, name: str, x: Value, *, bias: bool = False) -> Value:
-        product = self.g.MatMul(x, self.g.Transpose(self.weight(f"{name}.weight"), perm=[1, 0]))
-        return product + self.weight(f"{name}.bias") if bias else product
+        return self.product([name], x, self.weight(f"{name}.bias") if bias else None)
+
+    def product(self, layers: Sequence[str], x: Value, bias: Value | None = None) -> Value:
+        """Dense layers of the same input as one, with their results side by side."""
+        result = self.g.MatMul(x, self.g.Transpose(self.joined_weight(layers), perm=[1, 0]))
+        return result if bias is None else result + bias
+
+    def joined_weight(self, layers: Sequence[str]) -> Value:
+        """onnxruntime joins the stored weights as it loads."""
+        weights = [self.weight(f"{layer}.weight") for layer in layers]
+        return self.g.Concat(*weights, axis=0) if weights[1:] else weights[0]
 
     def logits(self, x: Value) -> Value:
         return self.dense(self.network.projection, x, bias=True)
@@ -89,6 +98,11 @@ class Layers:
 
     def scale(self, head_size: int) -> float:
         return 1 / math.sqrt(head_size) if self.network.scaled else 1.0
+
+    def project(self, attention: str, roles: Sequence[str], x: Value) -> list[Value]:
+        """Several of "query", "key" and "value", in one product."""
+        joined = self.product([f"{attention}.proj_{role}" for role in roles], x)
+        return self.g.node("Split", joined, axis=-1, num_outputs=len(roles), outputs=len(roles))
 
     def heads(self, attention: str, role: str, x: Value) -> Value:
         """The "query", "key" or "value" of [batch, length, width], as [batch, heads, length, d]."""

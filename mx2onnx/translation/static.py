@@ -13,7 +13,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import warn
-from mx2onnx.runtime.backend import load_onnxruntime, open_graph
+from mx2onnx.runtime.backend import element_type, load_onnxruntime, open_graph
 from mx2onnx.runtime.cuda import explaining_cuda_errors
 from mx2onnx.translation.cache import NEXT
 from mx2onnx.translation.derived import weights_config
@@ -136,10 +136,9 @@ class _Bucket:
         sizes["lengths"] = length + 1
 
         def allocated(shape: Sequence[int | str], kind: str) -> Any:
-            dtype = {"float": "float32", "double": "float64"}.get(name := kind[7:-1], name)
             fixed = [sizes[size] if isinstance(size, str) else size for size in shape]
             return onnxruntime.OrtValue.ortvalue_from_shape_and_type(
-                fixed, np.dtype(dtype).type, graphs.device
+                fixed, np.dtype(element_type(kind)).type, graphs.device
             )
 
         inputs = {

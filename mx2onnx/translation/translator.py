@@ -15,7 +15,7 @@ from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.errors import InputError, argument, warn
 from mx2onnx.files.paths import user_path
-from mx2onnx.runtime.plans import Plan, PlanStore
+from mx2onnx.runtime.plans import Plan, PlanStore, require_batch_size
 from mx2onnx.text.codec import line_tokens
 from mx2onnx.text.lines import as_they_arrive, in_pairs
 from mx2onnx.text.sentences import join_sentences
@@ -383,7 +383,7 @@ class Translator:
         return list(array.tolist())
 
     def _engine_and_plan(self, work: int, batch_size: int | None) -> tuple[Engine, Plan]:
-        _check_batch_size(batch_size)
+        require_batch_size(batch_size)
         plan = self._layouts.plan_for(work)
         batches = {"batch_size": batch_size or plan.batch_size}
         return self._layouts.runner(plan), plan.model_copy(update=batches)
@@ -395,7 +395,7 @@ class Translator:
         options: CompleteOptions,
         batch_size: int | None,
     ) -> list[Hypothesis]:
-        _check_batch_size(batch_size)
+        require_batch_size(batch_size)
         found: dict[int, Hypothesis] = {}
         if self._static:
             free = [index for index, prefix in enumerate(prefixes) if not prefix]
@@ -452,8 +452,3 @@ def _with_prefixes(
     if prefixes is None:
         return zip(sources, itertools.repeat(none))
     return in_pairs(sources=sources, prefixes=prefixes)
-
-
-def _check_batch_size(batch_size: int | None) -> None:
-    if batch_size is not None and batch_size < 1:
-        raise InputError(f"{argument('batch_size')} must be at least 1, not {batch_size}.")

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 import mx2onnx
-from mx2onnx.families.bert.answers import filled_masks, run_sentences
+from mx2onnx.families.bert.answers import fill_masks
 from mx2onnx.families.bert.tokenizer import WordPiece
 from mx2onnx.gluon.blocks import assign_weights
 from mx2onnx.gluon.loader import load_gluonnlp
@@ -123,5 +123,5 @@ def top_words(bundle, precision, lines):
     masked = np.arange(inputs["tokens"].shape[1]) == positions[:, None]
     inputs["tokens"][masked] = tokeniser.vocab.required_id("mask")
     model, head = (mx2onnx.Session(bundle, name, precision) for name in ("model", "masked_words"))
-    sequence = run_sentences(model, inputs)["sequence"]
-    return np.concatenate([ids for _, ids in filled_masks(head, sequence, masked)])
+    _, filled = fill_masks(model, head, inputs, masked)
+    return np.concatenate([filled[row] for row in sorted(filled)])

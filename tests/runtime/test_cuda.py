@@ -14,10 +14,14 @@ from mx2onnx.bundle import DECODER, ENCODER, Bundle
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.reader import load_graph
+from mx2onnx.parity.bundle_comparison import BundleComparison
+from mx2onnx.parity.report import PieceReport
+from mx2onnx.parity.static_engine import compare_static_engine
 from mx2onnx.runtime import cuda
 from mx2onnx.training import Adam
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.run import time_batches
+from mx2onnx.translation import static
 from mx2onnx.translation.graphs.derive import static_graphs
 from mx2onnx.translation.model import TranslationModel
 from tests.cuda_kernels import nodes_without_kernel
@@ -218,3 +222,22 @@ def test_every_node_of_a_translators_training_has_a_kernel(demo_bundle, monkeypa
     time_batches(demo_bundle, Recipe(batch_tokens=64), 1, False)
     assert len(graphs) == 3
     assert [node for graph in graphs for node in nodes_without_kernel(graph)] == []
+
+
+def test_the_static_engine_agrees_with_the_dynamic_one_in_verification(model, device):
+    report = compare_static_engine(model, device)
+    assert (len(report.cases), report.problems) == (4, [])
+
+
+def test_verify_on_cuda_finds_a_replay_that_goes_wrong(machine, demo_copy, monkeypatch):
+    inputs = static._Bucket._inputs
+
+    def stale(bucket, sources, options):
+        return inputs(bucket, sources if len(sources) == 1 else sources[::-1], options)
+
+    monkeypatch.setattr(static._Bucket, "_inputs", stale)
+    monkeypatch.setattr(
+        BundleComparison, "_compare_piece", lambda _, name, *__: PieceReport(name, [])
+    )
+    report = BundleComparison(demo_copy, device="cuda").report()
+    assert [piece.name for piece in report.pieces if piece.problems] == ["static engine"]

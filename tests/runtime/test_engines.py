@@ -44,7 +44,7 @@ def test_a_cache_is_reused_only_after_its_batch_and_passes_nothing_on(demo_copy)
     )
     want = search_all(engine, plan, sources, SearchOptions(), bos=2, eos=3)
     first, second = Borrower(), Borrower()
-    earlier, other = engine.lend(first, (2**20,)), engine.lend(second, (2**20,))
+    earlier, other = (engine.lend(each, "cache", (2**20,)) for each in (first, second))
     assert not np.shares_memory(earlier, other)
     earlier[:] = other[:] = np.nan
     del first

@@ -1,21 +1,27 @@
 """From a bundle's portable graphs to its fused and quantized ones."""
 
+import functools
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import onnx_ir as ir
 
+from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER, Bundle, PathArg
 from mx2onnx.bundle.added_files import DERIVED
 from mx2onnx.bundle.family import example_sizes
 from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.commands.optimize.calibration import quantize_calibrated
 from mx2onnx.commands.optimize.report import Optimization, VariantReport
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import InputError, argument, first_few, plural
 from mx2onnx.graph.digest import seal
-from mx2onnx.graph.passes.constants import count_nodes
+from mx2onnx.graph.passes.constants import count_nodes, inline_small_constants
+from mx2onnx.graph.passes.editing import tidy
+from mx2onnx.graph.passes.float16 import to_float16
 from mx2onnx.graph.passes.pipeline import (
     FUSING,
     FUSING_RESIDUALS,
@@ -34,9 +40,11 @@ from mx2onnx.runtime.data import Arrays, arrays_or_path, piece_data, require_no_
 from mx2onnx.runtime.dataset import Data
 from mx2onnx.runtime.pixels import Numbers, Pixels, Size
 from mx2onnx.runtime.variants import (
+    FLOAT16,
     FUSED,
     FUSED_RESIDUAL,
     INT8,
+    PRECISION_OF,
     OptimizedGraphs,
     file_name,
     open_variant,
@@ -46,6 +54,7 @@ from mx2onnx.runtime.variants import (
 _GIVEN = "given inputs"
 _WHY_MISSING = {
     FUSED: "has nothing to fuse.",
+    FLOAT16: "has no float32 layer whose numbers fit float16, so it gets no float16 variant.",
     INT8: "has no float32 dense layer to quantize, so it gets no int8 variant.",
 }
 
@@ -69,7 +78,7 @@ def optimize(
     filter: str | None = None,
     ignore_verdict: bool = False,
 ) -> Optimization:
-    """Add fused graphs to a bundle, and for int8 quantized ones too. `Session` then runs them.
+    """Add fused graphs to a bundle, and float16 or int8 ones if asked. `Session` then runs them.
 
     Each is kept only if it agrees with the portable graph, on `data` and on generated inputs.
     `data` are arrays by name, their `.npz`, an `.npy`, or images, for which the keywords after
@@ -91,7 +100,7 @@ def optimize(
     result.notes += dict.fromkeys(note for each in given.values() for note in each.notes())
     graphs = OptimizedGraphs(opened)
     for kind in dict.fromkeys(("float32", precision)):
-        chosen = [one for one in candidates if (one.report.variant == INT8) == (kind == "int8")]
+        chosen = [one for one in candidates if PRECISION_OF[one.report.variant] == kind]
         _keep_those_that_agree(graphs, kind, chosen)
         result.folders.append(graphs.entry(kind).path)
     result.variants = [candidate.report for candidate in candidates]
@@ -148,14 +157,18 @@ def _candidates(
                 f"{piece} keeps its convolutions in float32. Calibrate them on real inputs with "
                 f"{argument('data')}."
             )
+    samples = functools.cache(lambda: _samples(bundle, piece, portable, given))
+    if precision == "float16" and samples():
+        made[FLOAT16] = _in_float16(made[FUSED_RESIDUAL][0], samples(), piece, notes)
     notes += [
         f"{piece} {_WHY_MISSING[name]}"
         for name in _WHY_MISSING
         if name in made and not made[name][1]
     ]
     changed = {name: (model, rewrites) for name, (model, rewrites) in made.items() if rewrites}
-    samples = _samples(bundle, piece, portable, given) if changed or given else []
-    if changed and not samples:
+    if given:  # It must run, even if no variant is compared on it.
+        samples()
+    if (changed or precision == "float16") and not samples():
         notes.append(
             f"{piece} runs on no generated inputs. Give it yours with {argument('data', 'X.npz')}."
         )
@@ -163,7 +176,28 @@ def _candidates(
     for name, (model, rewrites) in changed.items():
         report = VariantReport(piece, name, count_nodes(portable), count_nodes(model), rewrites)
         report.calibration = calibration if name == INT8 else None
-        yield Candidate(report, model, samples)
+        yield Candidate(report, model, samples())
+
+
+def _in_float16(
+    fused: ir.Model, samples: Sequence[Sample], piece: str, notes: list[str]
+) -> tuple[ir.Model, Counter[str]]:
+    def run(probe: ir.Model) -> list[list[Array]]:
+        with TemporaryDirectory(prefix="mx2onnx-") as scratch:
+            write_graphs(Path(scratch), {"probe.onnx": probe})
+            session = open_variant(Path(scratch, "probe.onnx"))
+            results = [run_graph(session, sample.inputs) for sample in samples]
+            del session  # Windows cannot remove a mapped file.
+        return results
+
+    model = fused.clone()
+    count, unfit = to_float16(model, run)
+    inline_small_constants(model)
+    tidy(model)
+    if unfit:
+        nodes = plural(len(unfit), "node")
+        notes.append(f"{piece} keeps {nodes} in float32, for their range: {first_few(unfit)}")
+    return model, +Counter({"nodes cast to float16": count})
 
 
 def _samples(bundle: Bundle, piece: str, portable: ir.Model, given: Data | None) -> list[Sample]:
@@ -193,7 +227,7 @@ def _keep_those_that_agree(
 
 def _compare(bundle: Bundle, candidate: Candidate, path: Path, precision: str) -> None:
     report, samples = candidate.report, candidate.samples
-    if precision == "int8":  # Its error depends on the inputs, so prefer the user's own.
+    if precision != "float32":  # Its error depends on the inputs, so prefer the user's own.
         samples = [sample for sample in samples if sample.name == _GIVEN] or samples
     try:
         session = open_variant(path)
@@ -206,4 +240,5 @@ def _compare(bundle: Bundle, candidate: Candidate, path: Path, precision: str) -
         return
     expected = [sample.known_outputs for sample in samples]
     names = [spec.name for spec in bundle.piece(report.piece).outputs]
-    report.errors, report.problem = Tolerance(precision).agreement(names, results, expected)
+    tolerance = Tolerance(precision, is_cast=True)
+    report.errors, report.problem = tolerance.agreement(names, results, expected)

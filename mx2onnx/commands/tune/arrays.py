@@ -88,7 +88,8 @@ class ArraysWorkload:
 
     def problem(self, plan: Plan, result: list[Array]) -> str | None:
         names = [spec.name for spec in self._piece.outputs]
-        return Tolerance(self._precision).agreement(names, [result], [self._expected]).problem
+        tolerance = Tolerance(self._precision, is_cast=True)
+        return tolerance.agreement(names, [result], [self._expected]).problem
 
     def _sample(
         self, bundle: Bundle, graph: ir.Graph, data: Data | None, device: str

@@ -1,6 +1,6 @@
 """Running BERT on any number of tokenised sentences, and reading its heads' answers."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -52,8 +52,13 @@ def _classes_or_masks(
     open_piece: Callable[[str], Session],
 ) -> Answers:
     """Run the model, and read each line's class or the words for its masks."""
-    run = partial(run_sentences, open_piece(MODEL), inputs)
-    outputs, said = run(), []
+    model, said = open_piece(MODEL), []
+    masked = inputs["tokens"] == tokenizer.vocab.special_id("mask")
+    filled: dict[int, Array] = {}
+    if settings.masked_words and masked.any():
+        outputs, filled = fill_masks(model, open_piece(MASKED_WORDS), inputs, masked)
+    else:
+        outputs = run_sentences(model, inputs)
     records: list[dict[str, Any]] = []
     for number, logits in enumerate(outputs.get("class_logits", ()), 1):
         if settings.classes:
@@ -64,19 +69,23 @@ def _classes_or_masks(
             records.append({"value": float(logits[0])})
             said.append(f"line {number}: {logits[0]:g}")
     if settings.masked_words:
-        masked = inputs["tokens"] == tokenizer.vocab.special_id("mask")
         records = [{"masks": []} for _ in masked]
-        if masked.any():
-            for row, ids in filled_masks(open_piece(MASKED_WORDS), outputs["sequence"], masked):
-                records[row]["masks"] = [tokenizer.vocab.tokens[i] for i in ids]
-                said.append(f"line {row + 1}: {' '.join(records[row]['masks'])}")
-    return Answers(said, outputs | inputs, run, records)
+        for row, ids in sorted(filled.items()):
+            records[row]["masks"] = [tokenizer.vocab.tokens[i] for i in ids]
+            said.append(f"line {row + 1}: {' '.join(records[row]['masks'])}")
+    return Answers(said, outputs | inputs, partial(run_sentences, model, inputs), records)
 
 
 def run_sentences(
-    model: Session, inputs: Mapping[str, Array], wanted: Collection[str] | None = None
+    model: Session,
+    inputs: Mapping[str, Array],
+    wanted: Collection[str] | None = None,
+    run: Callable[[Array, dict[str, Array]], list[Array]] | None = None,
 ) -> dict[str, Array]:
-    """The outputs by name. Sentences of like length run together, so padding costs little."""
+    """The outputs by name. Sentences of like length run together, so padding costs little.
+
+    `run` takes the place of `model.run`, and is told the rows of each batch too.
+    """
     lengths = inputs["valid_length"].astype(np.int64)
     sizes = dict(zip(("batch", "seq"), inputs["tokens"].shape, strict=True))
     outputs = {
@@ -88,7 +97,8 @@ def run_sentences(
     for rows in np.split(order, range(_BATCH, len(order), _BATCH)):
         longest = lengths[rows].max()
         batch = {name: a[rows, :longest] if a.ndim > 1 else a[rows] for name, a in inputs.items()}
-        for spec, result in zip(model.outputs, model.run(batch), strict=True):
+        results = run(rows, batch) if run else model.run(batch)
+        for spec, result in zip(model.outputs, results, strict=True):
             if "seq" in spec.shape:  # As BERT does for its sequence, whatever the batch.
                 result[np.arange(longest) >= lengths[rows, None]] = 0
             if spec.name in outputs:
@@ -96,10 +106,28 @@ def run_sentences(
     return outputs
 
 
-def filled_masks(head: Session, sequence: Array, masked: Array) -> Iterator[tuple[int, Array]]:
-    """Each row in which `masked` marks positions, with the likeliest id for each of them."""
-    for row in np.flatnonzero(masked.any(axis=1)):
-        yield int(row), mask_logits(head, sequence[row], masked[row]).argmax(axis=-1)
+def fill_masks(
+    model: Session, head: Session, inputs: Mapping[str, Array], masked: Array
+) -> tuple[dict[str, Array], dict[int, Array]]:
+    """The model's outputs, and by row the likeliest id at each position that `masked` marks."""
+    filled = {}
+
+    def run(rows: Array, batch: dict[str, Array]) -> list[Array]:
+        results = model.run_on_device(batch)  # So the head reads the sequence where it lies.
+        counts = masked[rows].sum(axis=1)
+        if counts.any():
+            sequence = results[[spec.name for spec in model.outputs].index("sequence")]
+            # A row with fewer masks than the others repeats its last.
+            order = np.argsort(~masked[rows], axis=1, kind="stable")
+            places = np.minimum(np.arange(counts.max()), np.maximum(counts - 1, 0)[:, None])
+            positions = np.take_along_axis(order, places, axis=1)
+            (logits,) = head.run({"sequence": sequence, "masked_positions": positions})
+            for row, ids, count in zip(rows.tolist(), logits.argmax(axis=2), counts, strict=True):
+                if count:
+                    filled[row] = ids[:count]
+        return [np.array(result.numpy()) for result in results]
+
+    return run_sentences(model, inputs, run=run), filled
 
 
 def mask_logits(head: Session, sequence: Array, masked: Array) -> Array:

@@ -35,10 +35,15 @@ class Editor:
         return lambda *given, **attributes: self.add(op, given, attributes).outputs[0]
 
     def add(
-        self, op: str, given: Sequence[Any], attributes: Mapping[str, Any], outputs: int = 1
+        self,
+        op: str,
+        given: Sequence[Any],
+        attributes: Mapping[str, Any],
+        outputs: int = 1,
+        domain: str = "",
     ) -> ir.Node:
         inputs = [x if x is None or isinstance(x, ir.Value) else self.constant(x) for x in given]
-        node = ir.node(op, inputs, attributes, num_outputs=outputs)
+        node = ir.node(op, inputs, attributes, num_outputs=outputs, domain=domain)
         if self._site is None:
             self._root.append(node)
         else:

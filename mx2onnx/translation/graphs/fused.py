@@ -26,24 +26,21 @@ class FusedLayers(Layers):
         self._cells = self.g.input("cells", "int64", ["rows"])
         self._lengths = self.g.input("lengths", "int32", ["batch"])
 
-    def dense(self, name: str, x: Value, *, bias: bool = False) -> Value:
-        return self._product([name], x, self.weight(f"{name}.bias") if bias else None)
-
-    def _product(self, layers: list[str], x: Value, bias: Value | None, padding: int = 0) -> Value:
-        """Several dense layers as one, followed by `padding` columns that are just their bias."""
-        g, names = self.g, [f"{layer}.weight" for layer in layers]
-        # onnxruntime joins and pads the stored weights as it loads.
-        weight = g.Concat(*map(self.weight, names), axis=0) if names[1:] else self.weight(*names)
+    def product(
+        self, layers: Sequence[str], x: Value, bias: Value | None = None, padding: int = 0
+    ) -> Value:
+        """It is followed by `padding` columns that are just their bias."""
+        g, weight = self.g, self.joined_weight(layers)
         return g.Gemm(x, g.Pad(weight, [0, 0, padding, 0]) if padding else weight, bias, transB=1)
 
-    def log_probs(self, x: Value) -> Value:
-        """The log probabilities, padded to whole blocks with tokens that are never chosen."""
+    def logits(self, x: Value) -> Value:
+        """They are padded to whole blocks with tokens that are never chosen."""
         g, projection, padding = self.g, self.network.projection, -self.network.vocab % BLOCK
         bias = g.Pad(self.weight(f"{projection}.bias"), [0, padding], MASKED)
-        logits = self._product([projection], x, bias, padding)
-        return g.LogSoftmax(g.declare(logits, ["rows", self.network.vocab + padding]))
+        logits = self.product([projection], x, bias, padding)
+        return g.declare(logits, ["rows", self.network.vocab + padding])
 
-    def shortlisted_log_probs(self, x: Value, precision: str) -> Value:
+    def shortlisted_logits(self, x: Value, precision: str) -> Value:
         """Uses the layer from `columns_graph`. Only in int8 may each sentence have its own."""
         g = self.g
         weight = g.input("weight", precision, ["lists", x.size(1), "chosen"])
@@ -56,7 +53,7 @@ class FusedLayers(Layers):
         else:
             slots = g.Div(self._cells, g.dim(self.grid, 1))
             logits = g.Flatten(g.MatMul(x, weight), axis=2) + g.Gather(biases, slots)
-        return g.LogSoftmax(logits)
+        return logits
 
     def best_tokens(self, log_probs: Value, count: Value) -> list[Value]:
         """Log probabilities and ids. The best `count` lie in the `count` best blocks.
@@ -74,7 +71,7 @@ class FusedLayers(Layers):
 
     def spread(self, attention: str, roles: Sequence[str], x: Value, grid: Value) -> list[Value]:
         """The "query", "key" or "value" of each row, in its cell."""
-        joined = self._product([f"{attention}.proj_{role}" for role in roles], x, None)
+        joined = self.product([f"{attention}.proj_{role}" for role in roles], x)
         cells, count = self.g.Gather(joined, grid), len(roles)
         return (
             self.g.node("Split", cells, axis=2, num_outputs=count, outputs=count)
@@ -161,14 +158,11 @@ def decoder_graph(network: Network, shortlist: str | None = None) -> ir.Model:
     hidden = network.decode(
         layers, layers.tokens, g.cast(position, "int64"), look_back, attend_memory
     )
-    log_probs = (
-        layers.shortlisted_log_probs(hidden, shortlist) if shortlist else layers.log_probs(hidden)
-    )
-    best = layers.best_tokens(log_probs, candidates)
-    # As an output itself, the whole softmax would cost a narrow model 5% of its time.
-    kept = g.Slice(log_probs, [0], g.input("kept", "int64", [1]))
-    names = ["distributions", "log_probs", "ids", *cache.names("present")]
-    return g.model(dict(zip(names, [kept, *best, *present], strict=True)))
+    logits = layers.shortlisted_logits(hidden, shortlist) if shortlist else layers.logits(hidden)
+    distributions = g.LogSoftmax(logits)
+    best = layers.best_tokens(distributions, candidates)
+    names = ["logits", "distributions", "log_probs", "ids", *cache.names("present")]
+    return g.model(dict(zip(names, [logits, distributions, *best, *present], strict=True)))
 
 
 def columns_graph(network: Network, quantized: tuple[Array, Array] | None) -> ir.Model:

@@ -38,15 +38,7 @@ class StandardLayers(Layers):
         super().__init__(g, network)
         self._precision = precision
 
-    def dense(self, name: str, x: Value, *, bias: bool = False) -> Value:
-        return self._product([name], x, self.weight(f"{name}.bias") if bias else None)
-
-    def project(self, attention: str, roles: Sequence[str], x: Value) -> list[Value]:
-        """Several of "query", "key" and "value", in one product."""
-        joined = self._product([f"{attention}.proj_{role}" for role in roles], x, None)
-        return self.g.node("Split", joined, axis=1, num_outputs=len(roles), outputs=len(roles))
-
-    def _product(self, layers: Sequence[str], x: Value, bias: Value | None) -> Value:
+    def product(self, layers: Sequence[str], x: Value, bias: Value | None = None) -> Value:
         names, parts = zip(*(self.network.find(f"{each}.weight") for each in layers), strict=True)
         g, name, matrix = self.g, "+".join(names), np.concatenate(parts) if parts[1:] else parts[0]
         if self._precision != "int8":  # Gemm transposes, so a tied embedding is stored once.

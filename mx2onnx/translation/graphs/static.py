@@ -12,13 +12,12 @@ import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.graph.builder import Builder
+from mx2onnx.graph.passes.float16 import MASKED_IN_FLOAT16
 from mx2onnx.graph.value import Value
 from mx2onnx.translation.cache import NEXT, ROLES
 from mx2onnx.translation.graphs.beam_step import NEVER, BeamStep, Candidates
 from mx2onnx.translation.model import TranslationModel
 from mx2onnx.translation.network import MASKED, Layers, Network
-
-_MASKED_IN_FLOAT16 = -3e4
 
 
 class _StaticLayers(Layers):
@@ -32,16 +31,11 @@ class _StaticLayers(Layers):
         return self.g.cast(super().weight(name), self.dtype)  # onnxruntime casts it as it loads.
 
     def mask(self, visible: Value) -> Value:
-        hidden = _MASKED_IN_FLOAT16 if self.dtype == "float16" else MASKED
+        hidden = MASKED_IN_FLOAT16 if self.dtype == "float16" else MASKED
         return self.g.Where(visible, self.g.constant(0, self.dtype), hidden)
 
-    def project(self, attention: str, roles: Sequence[str], x: Value) -> list[Value]:
-        """Several of "query", "key" and "value" in one product, as [batch, heads, length, d]."""
-        g, count = self.g, len(roles)
-        weight = g.Concat(*(self.weight(f"{attention}.proj_{r}.weight") for r in roles), axis=0)
-        joined = g.MatMul(x, g.Transpose(weight, perm=[1, 0]))
-        parts = g.node("Split", joined, axis=2, num_outputs=count, outputs=count)
-        return [self.split_heads(attention, part) for part in parts]
+    def all_heads(self, attention: str, roles: Sequence[str], x: Value) -> list[Value]:
+        return [self.split_heads(attention, part) for part in self.project(attention, roles, x)]
 
 
 def encoder_graph(network: Network, dtype: str) -> ir.Model:
@@ -54,11 +48,11 @@ def encoder_graph(network: Network, dtype: str) -> ir.Model:
     mask = g.Unsqueeze(layers.mask(valid), [1, 2])
 
     def attend(name: str, x: Value) -> Value:
-        query, key, value = layers.project(name, ("query", *ROLES), x)
+        query, key, value = layers.all_heads(name, ("query", *ROLES), x)
         return layers.attend(query, key, value, mask)
 
     memory = network.encode(layers, tokens, slots, attend)
-    heads = [h for name in network.memory_attentions for h in layers.project(name, ROLES, memory)]
+    heads = [h for name in network.memory_attentions for h in layers.all_heads(name, ROLES, memory)]
     return g.model(dict(zip(network.cache.names("memory"), heads, strict=True)) | {"mask": mask})
 
 
@@ -142,7 +136,7 @@ def _decode(
         return output
 
     def attend_self(name: str, x: Value) -> Value:
-        query, *new = layers.project(name, ("query", *ROLES), x)
+        query, *new = layers.all_heads(name, ("query", *ROLES), x)
         present.extend(g.Where(is_written, g.Unsqueeze(each, [2]), past.pop(0)) for each in new)
         key, value = (g.Reshape(each, [0, 0, -1, size]) for each in present[-2:])
         return layers.attend(query, key, value, mask)
