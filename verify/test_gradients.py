@@ -10,13 +10,14 @@ from mx2onnx.families.bert.network import Network
 from mx2onnx.families.random_weights import seeded_weight
 from mx2onnx.families.transformer.architecture import Transformer
 from mx2onnx.families.transformer.network import GluonTransformer
-from mx2onnx.families.transformer.task import full_sequence_graph, pair_batch
+from mx2onnx.families.transformer.task import full_sequence_graph
 from mx2onnx.families.transformer.zoo import SETTINGS, seeded_checkpoint
 from mx2onnx.gluon.blocks import assign_weights, load_weights
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.training import SGD, CrossEntropy
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.tasks.catalog import task_for
+from mx2onnx.training.tasks.sentence_pairs import pair_batch
 from tests.autodiff.graphs import whole_and_split
 from tests.families.berts import ragged_inputs, save_small_bert
 from tests.families.gpt2 import SMALL, seeded_gpt2

@@ -6,7 +6,18 @@ import typer
 import mx2onnx
 from mx2onnx.cli.options import BundleDir, Trained, pick, shared_flags
 from mx2onnx.cli.output import say
-from mx2onnx.errors import InputError
+from mx2onnx.errors import InputError, plural
+
+_FORMS = {
+    "epoch": "epoch {:.2f}",
+    "lr": "lr {:.2e}",
+    "ms_per_batch": "{:.0f} ms/batch",
+    "loss": "loss {:.3f}",
+    "perplexity": "perplexity {:.6g}",
+    "valid_loss": "validation loss {:.3f}",
+    "valid_perplexity": "perplexity {:.6g}",
+    "best_step": "best at step {}",
+}
 
 
 def _option(text: str, metavar: str | None = None, *flags: str) -> Any:
@@ -18,7 +29,7 @@ def train(
     bundle: BundleDir,
     output: Annotated[Path | None, _option("The new bundle.", "OUT", "--output", "-o")] = None,
     source: Annotated[Path | None, _option("A translator's sentences.", "FILE")] = None,
-    target: Annotated[Path | None, _option("Their translations, line by line.", "FILE")] = None,
+    target: Annotated[Path | None, _option("Translations or labels, line by line.", "FILE")] = None,
     text: Annotated[Path | None, _option("For BERT or a language model.", "FILE")] = None,
     valid_source: Annotated[Path | None, _option("To evaluate on.", "FILE")] = None,
     valid_target: Annotated[Path | None, _option("To evaluate on.", "FILE")] = None,
@@ -31,8 +42,11 @@ def train(
     batch_size: Annotated[int | None, _option("By default 20, or 8 for BERT.")] = None,
     bptt: Annotated[int | None, _option("A language model's window; by default 35.")] = None,
     steps: Annotated[int, _option("Updates of the weights.")] = 1000,
+    patience: Annotated[
+        int | None, _option("Stop after this many validations without a better loss.", "N")
+    ] = None,
     optimizer: Annotated[str, _option("How to update.", "adam|adamw|sgd")] = "adam",
-    lr: Annotated[float | None, _option("By default 1e-4; 5e-5 for BERT; 0.01 with SGD.")] = None,
+    lr: Annotated[float | None, _option("By default 1e-5; 0.01 with SGD.")] = None,
     momentum: Annotated[float | None, _option("Of SGD; by default 0.")] = None,
     weight_decay: Annotated[float | None, _option("By default 0; 0.01 with AdamW.")] = None,
     warmup: Annotated[int, _option("Steps over which the learning rate rises.")] = 20,
@@ -61,13 +75,16 @@ def train(
     Examples:
       mx2onnx train my-model-onnx -o tuned-onnx --source news.en --target news.de
       mx2onnx train bert-onnx -o tuned-onnx --text papers.txt --steps 500
+      mx2onnx train classifier-onnx -o tuned-onnx --text reviews.txt --target labels.txt
       mx2onnx train my-model-onnx --perf 10
     """
     given = locals() | flags  # Most of them are the fields of `Recipe`.
     import dataclasses
 
+    from mx2onnx.bundle import Bundle
     from mx2onnx.training.recipe import Recipe
     from mx2onnx.training.run import time_batches
+    from mx2onnx.training.trained_bundle import TRAINED_STEP
 
     recipe = Recipe(**{field.name: given[field.name] for field in dataclasses.fields(Recipe)})
     if perf is not None:
@@ -77,19 +94,26 @@ def train(
     if output is None:
         raise InputError("name a folder for the trained bundle with -o.")
 
+    reached = []
+
     def show(record: dict[str, float]) -> None:
+        reached.append(record["step"])
         say(f"step {record['step']:>{len(str(steps))}}/{steps} | {_progress(record)}")
 
     keywords = vars(recipe) | pick(given, ("resume", "force", "ignore_verdict"))
     mx2onnx.train(bundle, output, on_record=show, **keywords)
-    say(f"Wrote {output}.")
+    if patience and steps not in reached:
+        say(f"Stopped, since the last {plural(patience, 'validation')} had no better loss.")
+    if not (valid_source or valid_text):
+        say(f"Wrote {output}, with the weights of step {steps}.")
+    elif step := Bundle.open(output).manifest.settings[TRAINED_STEP]:
+        say(f"Wrote {output}, with the weights of step {step}, whose validation loss is the best.")
+    else:
+        say(
+            f"Wrote {output}, with the starting weights, of step 0: training never lowered the "
+            "validation loss. Try more text, a lower --lr or a lower --checkpoint-every."
+        )
 
 
 def _progress(record: dict[str, float]) -> str:
-    if "valid_loss" in record:
-        loss, perplexity = record["valid_loss"], record["valid_perplexity"]
-        return f"validation loss {loss:.3f} | perplexity {perplexity:.6g}"
-    return (
-        "epoch {epoch:.2f} | lr {lr:.2e} | {ms_per_batch:.0f} ms/batch | "
-        "loss {loss:.3f} | perplexity {perplexity:.6g}"
-    ).format(**record)
+    return " | ".join(form.format(record[key]) for key, form in _FORMS.items() if key in record)

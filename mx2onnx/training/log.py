@@ -51,17 +51,18 @@ def is_log(path: Path) -> bool:
             first = file.readline(1000)
     except OSError:
         return False
-    return not first or b'"ms_per_batch"' in first or b'"valid_perplexity"' in first
+    return not first or b'"ms_per_batch"' in first or b'"valid_loss"' in first
 
 
-def summary(batches: Sequence[BatchLoss], prefix: str = "") -> Record:
+def mean_losses(batches: Sequence[BatchLoss]) -> BatchLoss:
     """Means over the labels of several batches."""
     labels = sum(batch.labels for batch in batches)
-    unsmoothed = sum(batch.unsmoothed * batch.labels for batch in batches) / labels
-    return {
-        f"{prefix}loss": sum(batch.loss * batch.labels for batch in batches) / labels,
-        f"{prefix}perplexity": math.exp(min(unsmoothed, _LARGEST_EXPONENT)),
-    }
+    loss = sum(batch.loss * batch.labels for batch in batches) / labels
+    return BatchLoss(loss, sum(b.unsmoothed * b.labels for b in batches) / labels, labels)
+
+
+def perplexity(losses: BatchLoss) -> float:
+    return math.exp(min(losses.unsmoothed, _LARGEST_EXPONENT))
 
 
 def _step(line: bytes) -> float:

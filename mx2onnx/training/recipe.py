@@ -11,6 +11,8 @@ from mx2onnx.runtime.backend import require_choice
 from mx2onnx.training.optimizers import SGD, Adam, AdamW, Optimizer
 
 _OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW}
+# For Adam. A trained model has no use for more: docs/training.md has the measurement.
+DEFAULT_LR = 1e-5
 _FILES = ("source", "target", "text", "valid_source", "valid_target", "valid_text", "vocab")
 # The fields that only some tasks have.
 TASK_FIELDS = {
@@ -22,7 +24,15 @@ TASK_FIELDS = {
     "batch_size",
     "bptt",
 }
-_COUNTS = ("steps", "batch_tokens", "batch_size", "bptt", "checkpoint_every", "log_every")
+_COUNTS = (
+    "steps",
+    "patience",
+    "batch_tokens",
+    "batch_size",
+    "bptt",
+    "checkpoint_every",
+    "log_every",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +55,7 @@ class Recipe:
     bptt: int | None = None
 
     steps: int = 1000
+    patience: int | None = None
     optimizer: str = "adam"
     lr: float | None = None
     momentum: float | None = None
@@ -74,10 +85,9 @@ class Recipe:
         if self.momentum is not None and self.optimizer != "sgd":
             raise InputError(f"{argument('momentum')} is for {argument('optimizer', 'sgd')}.")
 
-    def make_optimizer(self, default_lr: float) -> Optimizer:
-        """`default_lr` is the task's, for Adam. SGD has its own."""
+    def make_optimizer(self) -> Optimizer:
         given: dict[str, Any] = {
-            "lr": default_lr if self.lr is None and self.optimizer != "sgd" else self.lr,
+            "lr": DEFAULT_LR if self.lr is None and self.optimizer != "sgd" else self.lr,
             "momentum": self.momentum,
             "weight_decay": self.weight_decay,
             "clip_norm": self.clip_norm or None,
@@ -92,7 +102,15 @@ class Recipe:
 
     def fixed_on_resume(self) -> dict[str, Any]:
         """The settings that a resumed run must repeat, since they decide the weights."""
-        free = ("steps", "encoding", "checkpoint_every", "log_every", "threads", "device")
+        free = {
+            "steps",
+            "patience",
+            "checkpoint_every",
+            "log_every",
+            "encoding",
+            "threads",
+            "device",
+        }
         return {
             name: value
             for name, value in dataclasses.asdict(self).items()

@@ -15,22 +15,26 @@ import numpy as np
 
 from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.added_files import CHECKPOINT, LOG
+from mx2onnx.bundle.settings import Setting
 from mx2onnx.bundle.verdict import failure_to_inherit, open_unless_failed
 from mx2onnx.errors import InputError, argument, first_few, listing, plural, warn
 from mx2onnx.files.paths import user_path
 from mx2onnx.files.staging import locked
+from mx2onnx.text.languages import given_language
 from mx2onnx.text.lines import read_lines
-from mx2onnx.training.log import Log, Record, summary
+from mx2onnx.training.checkpoint import Best
+from mx2onnx.training.log import Log, Record, mean_losses, perplexity
+from mx2onnx.training.losses import CrossEntropy
 from mx2onnx.training.output_folder import (
     cleaned_up_unless_resumable,
     require_room_to_train,
-    write_result,
 )
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.step import BatchLoss
 from mx2onnx.training.tasks.base import Batch, Corpus, Task
 from mx2onnx.training.tasks.catalog import task_for
-from mx2onnx.training.trainer import DivergedError
+from mx2onnx.training.trained_bundle import write_trained_bundle
+from mx2onnx.training.trainer import DivergedError, Trainer
 
 
 def train(
@@ -46,7 +50,8 @@ def train(
     """Fine-tune a bundle on text, and return `output`, which is the trained bundle.
 
     `settings` are the command's flags, such as `source`, `target`, `text`, `steps` and `lr`.
-    `on_record` gets each line of the log, as a dict.
+    `on_record` gets each line of the log, as a dict. With validation text, the bundle has the
+    weights with the lowest validation loss, which may be the starting ones.
 
     A bundle whose verdict is FAILED is refused, unless `ignore_verdict`. Then the trained bundle's
     verdict is FAILED too.
@@ -78,22 +83,31 @@ class Run:
         opened.warn_if_random()
         self._task = task = task_for(opened, recipe)
         self._recipe, self._output = recipe, output
-        self._rate = recipe.make_optimizer(task.lr).rate
+        self._rate = recipe.make_optimizer().rate
         read = [path for path in vars(recipe).values() if isinstance(path, Path)]
-        read += [opened.folder / source.path for source in opened.manifest.sources.values()]
         self._require_room = functools.partial(
-            require_room_to_train, output, opened.folder, read, resume=resume, force=force
+            require_room_to_train, output, opened, read, resume=resume, force=force
         )
         self._require_room()
         texts = _texts(task, "")
         self._corpus = _corpus(task, texts, "train")
         validates = any(getattr(recipe, f"valid_{field}") for field in task.files)
-        self._validation = _corpus(task, _texts(task, "valid_"), "validate") if validates else []
+        if recipe.patience and not validates:
+            needed = " and ".join(argument(f"valid_{field}") for field in task.files)
+            raise InputError(f"{argument('patience')} counts validations. Give {needed}.")
+        held_out = _texts(task, "valid_") if validates else None
+        self._validation = _corpus(task, held_out, "validate") if held_out else []
         self._fixed: dict[str, Any] = recipe.fixed_on_resume() | {
-            "text": hashlib.sha256(json.dumps([texts, task.texts]).encode()).hexdigest(),
+            "text": _digest([texts, task.texts]),
+            "validation text": held_out and _digest(held_out),
             "bundle": opened.manifest.weights_sha256,
             "conversion": _conversion_facts(opened),
         }
+        self._languages = [
+            Setting(name=name, value=given_language(code, name), origin="given")
+            for name in ("src_lang", "tgt_lang")
+            if (code := getattr(recipe, name))
+        ]
         self._trainer = task.trainer()
         self._checkpoint = output / CHECKPOINT
         self._has_checkpoint = resume and self._checkpoint.is_file()  # Not an earlier run's.
@@ -117,16 +131,25 @@ class Run:
             good = f"{self._checkpoint} is the last good checkpoint"
             left = good if self._has_checkpoint else "Nothing is saved"
             raise DivergedError(f"{error} {left}.") from None
-        write_result(self._output, self._task, self._trainer.weights(), self._inherited)
+        task, trainer = self._task, self._trainer
+        best = trainer.best
+        step, weights = (best.step, best.weights) if best else (trainer.step, trainer.weights())
+        write_trained_bundle(
+            self._output, task.bundle, weights, step, self._inherited, task.texts, self._languages
+        )
 
     def _train(self, log: Log) -> Iterator[Record]:
         recipe, trainer = self._recipe, self._trainer
-        if self._validation and not trainer.step:
+        if self._validation and trainer.best is None:
+            if trainer.step:  # The run had no validation so far, and its start may be the best.
+                trainer.best = Best(step=0, loss=self._evaluate(self._task.trainer()).unsmoothed)
             yield self._validate()
         batches = self._batches(trainer.step * recipe.accumulate)
         losses: list[BatchLoss] = []
         seconds = 0.0
         for step in range(trainer.step + 1, recipe.steps + 1):
+            if trainer.best and trainer.best.since >= (recipe.patience or math.inf):
+                return
             start = time.perf_counter()
             for batch in itertools.islice(batches, recipe.accumulate):
                 trainer.train_step(batch)
@@ -136,7 +159,7 @@ class Run:
             if saves or step == 1 or step % recipe.log_every == 0:
                 epoch = step * recipe.accumulate / len(self._corpus)
                 pace = {"lr": self._rate(step), "ms_per_batch": 1000 * seconds / len(losses)}
-                yield {"step": step, "epoch": epoch, **pace, **summary(losses)}
+                yield {"step": step, "epoch": epoch, **pace, **self._summary(mean_losses(losses))}
                 losses, seconds = [], 0.0
             if saves:
                 # The last loss was that of the weights before their update.
@@ -159,23 +182,42 @@ class Run:
                 yield self._corpus[order[place]](np.random.default_rng([seed, epoch, 2, place]))
 
     def _validate(self) -> Record:
+        """Without label smoothing, so that the best loss is the best perplexity too."""
+        trainer, losses = self._trainer, self._evaluate(self._trainer)
+        step, loss = trainer.step, losses.unsmoothed
+        if trainer.best is None or loss < trainer.best.loss:
+            trainer.best = Best(step=step, loss=loss, weights=trainer.weights() if step else {})
+        else:
+            trainer.best.since += 1
+        summary = self._summary(losses._replace(loss=loss), "valid_")
+        return {"step": step, **summary, "best_step": trainer.best.step}
+
+    def _evaluate(self, trainer: Trainer) -> BatchLoss:
         losses, rng = [], np.random.default_rng(0)
         for make in self._validation:
-            if not math.isfinite(loss := self._trainer.eval_step(make(rng))):
+            if not math.isfinite(loss := trainer.eval_step(make(rng))):
                 raise DivergedError(f"the validation loss is {loss}. Lower {argument('lr')}.")
-            losses.append(self._trainer.last)
-        return {"step": self._trainer.step, **summary(losses, "valid_")}
+            losses.append(trainer.last)
+        return mean_losses(losses)
+
+    def _summary(self, losses: BatchLoss, prefix: str = "") -> Record:
+        record = {f"{prefix}loss": losses.loss}
+        if isinstance(self._task.loss(), CrossEntropy):
+            record[f"{prefix}perplexity"] = perplexity(losses)
+        return record
 
     def _require_same_settings(self, notes: Any) -> None:
         saved = notes if isinstance(notes, dict) else {}
         if self._recipe.lr is not None:  # It may be lowered after a loss that was not finite.
             saved["lr"] = self._recipe.lr
+        if self._trainer.best is None:  # Validation may begin late. Then losses must compare.
+            saved["validation text"] = self._fixed["validation text"]
         # Checkpoints of earlier releases do not say how their bundle was converted.
         now = self._fixed["conversion"]
         before = saved.get("conversion", now)
         changes = [
             f"the {name} is another"
-            if name in ("text", "bundle")
+            if name in ("text", "validation text", "bundle")
             else f"{argument(name)} was {'not given' if saved.get(name) is None else saved[name]}"
             for name, value in self._fixed.items()
             if saved.get(name) != value and name != "conversion"
@@ -233,6 +275,10 @@ def _conversion_facts(bundle: Bundle) -> dict[str, Any]:
     }
 
 
+def _digest(texts: object) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+
+
 def _texts(task: Task, prefix: str) -> list[list[str]]:
     paths = {argument(prefix + field): getattr(task.recipe, prefix + field) for field in task.files}
     if None in paths.values():
@@ -241,7 +287,7 @@ def _texts(task: Task, prefix: str) -> list[list[str]]:
     if len(set(map(len, texts))) > 1:
         pairs = zip(paths.values(), texts, strict=True)
         counts = " but ".join(f"{path} has {len(text)} lines" for path, text in pairs)
-        raise InputError(f"{counts}. Each line must have its translation on the same line.")
+        raise InputError(f"{counts}. Each line must have its target on the same line.")
     return texts
 
 

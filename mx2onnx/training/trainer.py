@@ -14,12 +14,12 @@ import onnx_ir as ir
 from pydantic import JsonValue
 
 from mx2onnx.arrays import Array
-from mx2onnx.bundle import PathArg
+from mx2onnx.bundle import Bundle, PathArg
 from mx2onnx.bundle.added_files import CHECKPOINT
 from mx2onnx.bundle.own_files import require_safe_output, written_in
-from mx2onnx.bundle.verdict import open_unless_failed
+from mx2onnx.bundle.verdict import failure_to_inherit, open_unless_failed
 from mx2onnx.errors import DamagedBundleError, InputError, argument, warn
-from mx2onnx.files.paths import user_path
+from mx2onnx.files.paths import real_path, user_path
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.model_file import write_model
 from mx2onnx.graph.value import Value
@@ -27,12 +27,14 @@ from mx2onnx.runtime.backend import require_device, thread_limit
 from mx2onnx.training.autodiff.loading import ModelArg, load_model
 from mx2onnx.training.autodiff.selection import trained_gradients
 from mx2onnx.training.buffers import Buffers, ChunkedGraph, Values
-from mx2onnx.training.checkpoint import Progress, read_checkpoint, write_checkpoint
+from mx2onnx.training.checkpoint import Best, Progress, read_checkpoint, write_checkpoint
 from mx2onnx.training.dropout import DropoutMasks, batch_key
 from mx2onnx.training.losses import CrossEntropy, Loss
 from mx2onnx.training.optimizers import GRADIENTS, WEIGHTS, Adam, Optimizer
+from mx2onnx.training.output_folder import require_room_to_save
 from mx2onnx.training.step import BatchLoss, Step
 from mx2onnx.training.tape import TrainingTape
+from mx2onnx.training.trained_bundle import write_trained_bundle
 
 Batch = Mapping[str, npt.ArrayLike]
 _LATEST = "latest"  # One batch's gradients, where several are accumulated.
@@ -71,9 +73,11 @@ class Trainer:
         if seed < 0:
             raise InputError(f"{argument('seed')} must be at least 0, not {seed}.")
         self.last = BatchLoss(math.nan, math.nan, 0)  # Of the last batch, trained on or evaluated.
+        self.best: Best | None = None  # Set by `train`, and kept in checkpoints.
         self._read = [user_path(model)] if isinstance(model, str | PathLike) else []
-        if self._read and not ignore_verdict:
-            _refuse_a_failed_bundle(self._read[0])
+        self._bundle = _bundle_of(self._read[0], ignore_verdict) if self._read else None
+        self._inherited = failure_to_inherit(self._bundle) if self._bundle else None
+        self._saved_in: set[Path] = set()
         self._model, self._loss, self._optimizer = load_model(model), loss, optimizer
         self._threads = threads = thread_limit(threads)
         self._progress = Progress(seed=seed)
@@ -150,6 +154,27 @@ class Trainer:
             for name, array in self._weights.items()
         }
 
+    def save(self, folder: PathArg, *, force: bool = False) -> Path:
+        """Write the bundle that is being trained, with the present weights, and return `folder`.
+
+        A bundle that is there already is replaced if this trainer wrote it, or with `force`.
+        """
+        folder, bundle = user_path(folder), self._bundle
+        if bundle is None:
+            raise InputError(
+                "only a trainer that was made from a bundle can save one. Make it from the folder "
+                "that `convert` wrote, or write the graph alone with `Trainer.export`."
+            )
+        if Bundle.open(bundle.folder).manifest != bundle.manifest:
+            raise InputError(
+                f"{bundle.folder} has changed since this trainer read it. Put it back as it was, "
+                "or write the graph alone with `Trainer.export`."
+            )
+        require_room_to_save(folder, bundle, force=force or real_path(folder) in self._saved_in)
+        write_trained_bundle(folder, bundle, self.weights(), self.step, self._inherited)
+        self._saved_in.add(real_path(folder))
+        return folder
+
     def export(self, path: PathArg) -> None:
         """Write the graph with its present weights as an ONNX file."""
         model = self._model.clone()
@@ -160,13 +185,13 @@ class Trainer:
     def save_checkpoint(self, path: PathArg, notes: JsonValue = None) -> None:
         """Write all that training needs to go on, whole or not at all, with the caller's notes."""
         require_safe_output(user_path(path), None, self._read, may_replace=[CHECKPOINT])
-        write_checkpoint(
-            user_path(path), self._progress.model_copy(update={"notes": notes}), self._state()
-        )
+        progress = self._progress.model_copy(update={"best": self.best, "notes": notes})
+        write_checkpoint(user_path(path), progress, self._state())
 
     def load_checkpoint(self, path: PathArg) -> JsonValue:
         """Go on exactly as the trainer that saved this would have. Returns its notes."""
         self._progress = read_checkpoint(user_path(path), self._state())
+        self.best = self._progress.best
         self._buffers.upload(*self._saved_roles)
         return self._progress.notes
 
@@ -201,13 +226,14 @@ class Trainer:
             value.const_value = g.weights[name].const_value = ir.Tensor(array, name=name)
 
 
-def _refuse_a_failed_bundle(path: Path) -> None:
+def _bundle_of(path: Path, ignore_verdict: bool) -> Bundle | None:
     """`path` is a bundle, one of a bundle's graphs, or a lone graph."""
     if path.is_dir():
-        open_unless_failed(path, ignore_verdict=False)
-    elif path.name in written_in(path.parent):
+        return open_unless_failed(path, ignore_verdict)
+    if path.name in written_in(path.parent):
         with suppress(DamagedBundleError):  # The graph alone is enough to train.
-            open_unless_failed(path.parent, ignore_verdict=False)
+            return open_unless_failed(path.parent, ignore_verdict)
+    return None
 
 
 def _distinct_gradients(g: TrainingTape, gradients: Mapping[Value, Value]) -> dict[Value, Value]:

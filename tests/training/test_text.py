@@ -51,7 +51,7 @@ def test_bert_masks_words_as_it_was_trained(tmp_path):
 
 def test_bert_without_its_head_is_refused(tmp_path, text, train):
     code, said = train(
-        small_bert_bundle(tmp_path, "classifier"), "-o", tmp_path / "o", "--text", text
+        small_bert_bundle(tmp_path, "no heads"), "-o", tmp_path / "o", "--text", text
     )
     assert (code, "no masked-word head" in said) == (2, True)
 

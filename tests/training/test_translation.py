@@ -177,7 +177,7 @@ def test_more_steps_say_what_the_schedule_now_is(tmp_path, folder, data, train):
         settings = {"source": data[1], "target": data[3], "pretokenized": True, "warmup": 0}
         settings |= {"decay": "linear", "steps": 10, "on_record": records.append}
         mx2onnx.train(folder / "tied-onnx", tmp_path, resume=True, **settings)
-    said = "The linear decay now ends at step 10, not 2: step 3 has the learning rate 8.00e-05."
+    said = "The linear decay now ends at step 10, not 2: step 3 has the learning rate 8.00e-06."
     assert [str(warning.message) for warning in caught] == [said]
     assert records[-1]["step"] == 10
 

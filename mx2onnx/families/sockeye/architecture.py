@@ -49,7 +49,9 @@ class Sockeye(Network):
         return self.settings.stacks[attention.partition(".")[0]].attention_heads
 
     def encode(self, layers: Layers, tokens: Value, positions: Value, attend: Attention) -> Value:
-        return self.encoder(layers, self.embed_source(layers, tokens), positions, attend)
+        rate = self.settings.config_embed_source.dropout
+        embedded = self.dropout(layers, self.embed_source(layers, tokens), rate)
+        return self.encoder(layers, embedded, positions, attend)
 
     def decode(
         self,
@@ -59,14 +61,24 @@ class Sockeye(Network):
         attend_self: Attention,
         attend_memory: Attention,
     ) -> Value:
-        embedded = self.embed_target(layers, tokens)
+        rate = self.settings.config_embed_target.dropout
+        embedded = self.dropout(layers, self.embed_target(layers, tokens), rate)
         return self.decoder(layers, embedded, positions, attend_self, attend_memory)
 
     def recur(self, layers: Layers, name: str, x: Value, state: Value) -> tuple[Value, Value]:
         """An SSRU, a simpler simple recurrent unit."""
-        kept = layers.g.Sigmoid(layers.dense(f"{name}.forget_gate", x, bias=True))
-        state = kept * state + (1 - kept) * layers.dense(f"{name}.linear", x)
+        kept, added = self.gates(layers, name, x)
+        state = kept * state + added
         return layers.g.Relu(state), state
+
+    def gates(self, layers: Layers, name: str, x: Value) -> tuple[Value, Value]:
+        """The share of its state that an SSRU keeps, and what it adds."""
+        kept = layers.g.Sigmoid(layers.dense(f"{name}.forget_gate", x, bias=True))
+        return kept, (1 - kept) * layers.dense(f"{name}.linear", x)
+
+    def dropout(self, layers: Layers, x: Value, rate: float) -> Value:
+        """Marks where training drops out, apart from the attentions."""
+        return x
 
     # The pieces.
 
@@ -117,19 +129,39 @@ class Sockeye(Network):
             **first,
             "ff": partial(self._feed_forward, layers, stack),
         }
+        before, after = (
+            partial(self._process, layers, sequence, stack.dropout_prepost)
+            for sequence in (stack.preprocess_sequence, stack.postprocess_sequence)
+        )
         with g.scope(side):
             x = self._add_positions(layers, side, x, positions)
+            x = self.dropout(layers, x, stack.dropout_prepost)
         for layer in (f"{side}.layers.{index}" for index in range(stack.num_layers)):
             for name, sublayer in sublayers.items():
                 with g.scope(f"{layer}.{name}"):
-                    update = _process(layers, f"{layer}.pre_{name}", stack.preprocess_sequence, x)
-                    update = sublayer(f"{layer}.{name}", update)
-                    x = _process(
-                        layers, f"{layer}.post_{name}", stack.postprocess_sequence, update, x
-                    )
+                    update = sublayer(f"{layer}.{name}", before(f"{layer}.pre_{name}", x))
+                    x = after(f"{layer}.post_{name}", update, x)
             if stack.use_lhuc:
                 x = x * (g.Sigmoid(layers.weight(f"{layer}.lhuc.weight")) * 2)
-        return _process(layers, f"{side}.final_process", stack.preprocess_sequence, x)
+        return before(f"{side}.final_process", x)
+
+    def _process(
+        self,
+        layers: Layers,
+        sequence: str,
+        rate: float,
+        name: str,
+        x: Value,
+        residual: Value | None = None,
+    ) -> Value:
+        for step in sequence:
+            if step == "n":
+                x = layers.norm(f"{name}.layer_norm", x)
+            elif step == "d":
+                x = self.dropout(layers, x, rate)
+            elif residual is not None:
+                x = x + residual
+        return x
 
     def _add_positions(self, layers: Layers, side: str, x: Value, positions: Value) -> Value:
         g, stack = layers.g, self.settings.stacks[side]
@@ -151,19 +183,9 @@ class Sockeye(Network):
         hidden = activation(layers.g, layers.dense(f"{name}.ff1", x, bias=True))
         if stack.use_glu:
             hidden = hidden * layers.dense(f"{name}.linear", x, bias=True)
+        hidden = self.dropout(layers, hidden, stack.dropout_act)
         return layers.dense(f"{name}.ff2", hidden, bias=True)
 
 
 def _attention(layers: Layers, attend: Attention, name: str, x: Value) -> Value:
     return layers.dense(f"{name}.ff_out", attend(name, x))
-
-
-def _process(
-    layers: Layers, name: str, sequence: str, x: Value, residual: Value | None = None
-) -> Value:
-    for step in sequence:
-        if step == "n":
-            x = layers.norm(f"{name}.layer_norm", x)
-        elif step == "r" and residual is not None:
-            x = x + residual
-    return x

@@ -15,7 +15,6 @@ from mx2onnx.translation.rules import SearchRules, StepLimit
 _IDLE = {
     *("_frozen", "allow_sparse_grad", "config_loss", "intgemm_custom_lib"),
     *("config_length_task", "config_length_task_loss"),  # Only for a learned brevity penalty.
-    *("dropout", "dropout_act", "dropout_attention", "dropout_prepost"),
     *("depth_key_value", "num_factors", "vocab_source_size", "vocab_target_size"),
     "lhuc",  # Each stack has its own `use_lhuc`.
 }
@@ -24,6 +23,7 @@ _DEVIATIONS, _BUCKET = 2, 10  # Sockeye's defaults for the length limit.
 
 Size = Annotated[int, Field(gt=0, le=2**24, strict=True)]
 Ratio = Annotated[float, Field(ge=0, le=1000, allow_inf_nan=False)]
+Rate = Annotated[float, Field(ge=0, lt=1)]  # Of dropout, for `train`. The defaults are Sockeye's.
 Precision = Literal["float32", "float16"]
 Combination = Literal["concat", "sum", "average"]
 
@@ -52,6 +52,9 @@ class Stack(_Section, frozen=True):
     decoder_type: Literal["transformer", "ssru_transformer"] = "transformer"
     use_glu: bool = False
     use_lhuc: bool = False
+    dropout_act: Rate = 0.1
+    dropout_attention: Rate = 0.1
+    dropout_prepost: Rate = 0.1
     dtype: Precision = "float32"
 
 
@@ -69,6 +72,7 @@ class Embedding(_Section, frozen=True):
     num_embed: Size
     factor_configs: Annotated[list[Factor], Field(max_length=100)] | None = None
     source_factors_combine: Combination = "concat"
+    dropout: Rate = 0.0
     dtype: Precision = "float32"
 
     @property

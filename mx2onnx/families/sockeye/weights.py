@@ -15,7 +15,7 @@ from mx2onnx.source.weights import Shapes, same
 
 SOURCE_EMBED, TARGET_EMBED = "embedding_source.embed_weight", "embedding_target.embed_weight"
 PROJECTION = "output_layer"
-_NORM_SCALE = "target_output_wn_scale"
+NORM_SCALE, NORM_EPSILON = "target_output_wn_scale", 1e-10
 _ROLES = ("query", "key", "value")
 # The auxiliary length task, and the factors that `sockeye.quantize` adds to float32 weights.
 _IDLE_PREFIX, _IDLE_SUFFIX = "length_ratio", ".scaling"
@@ -54,7 +54,7 @@ def bundle_weights(settings: Settings, arrays: Mapping[str, Array], file: str) -
     origins, further = checkpoint_layout(settings), tied(settings)
     expected = list(origins.values())
     if settings.weight_normalization:
-        expected.append(Origin((_NORM_SCALE,), (settings.config_embed_target.vocab_size, 1)))
+        expected.append(Origin((NORM_SCALE,), (settings.config_embed_target.vocab_size, 1)))
     if problems := list(dict.fromkeys(_problems(expected, arrays))):
         raise InputError(
             f"{file} does not hold the weights of the Sockeye {settings.series} model that its "
@@ -69,10 +69,49 @@ def bundle_weights(settings: Settings, arrays: Mapping[str, Array], file: str) -
             array = _part(settings, name, array, roles) if roles else array
             weights[name] = array.astype(np.float32, copy=False)
     if settings.weight_normalization:
-        matrix = weights[f"{PROJECTION}.weight"]
-        lengths = np.sqrt(np.square(matrix).sum(axis=1, keepdims=True) + np.float32(1e-10))
-        weights[f"{PROJECTION}.weight"] = matrix / lengths * arrays[_NORM_SCALE].astype(np.float32)
+        scale = arrays[NORM_SCALE].astype(np.float32)
+        weights[f"{PROJECTION}.weight"] = _unit_rows(weights[f"{PROJECTION}.weight"]) * scale
     return weights
+
+
+def direction_name(settings: Settings) -> str:
+    """The weight whose rows a normalised projection scales."""
+    if settings.ties("softmax"):
+        return tied(settings).get(TARGET_EMBED, TARGET_EMBED)
+    return f"{PROJECTION}.weight"
+
+
+def trainable(settings: Settings, weights: Mapping[str, Array]) -> dict[str, Array]:
+    """A bundle's weights, and the scale that it has folded into a normalised projection."""
+    if not settings.weight_normalization:
+        return dict(weights)
+    products = _unit_rows(weights[direction_name(settings)]) * weights[f"{PROJECTION}.weight"]
+    return {**weights, NORM_SCALE: products.sum(axis=1, keepdims=True)}
+
+
+def checkpoint_arrays(
+    settings: Settings, weights: Mapping[str, Array], original: Mapping[str, Array]
+) -> dict[str, Array]:
+    """A checkpoint of `trainable` weights, with the names and the length task of the original."""
+    owners = tied(settings)
+    arrays = {name: array for name, array in original.items() if name.startswith(_IDLE_PREFIX)}
+    if settings.weight_normalization:
+        owners[f"{PROJECTION}.weight"] = direction_name(settings)
+        arrays[NORM_SCALE] = weights[NORM_SCALE]
+    for name, (names, shape, roles) in checkpoint_layout(settings).items():
+        array = weights[owners.get(name, name)]
+        for saved in [each for each in names if each in original] or names[:1]:
+            if roles:
+                rows = _part(settings, name, np.arange(shape[0])[:, None], roles).ravel()
+                arrays.setdefault(saved, np.empty(shape, np.float32))[rows] = array
+            else:
+                arrays[saved] = array
+    return arrays
+
+
+def _unit_rows(matrix: Array) -> Array:
+    lengths = np.sqrt(np.square(matrix).sum(axis=1, keepdims=True) + np.float32(NORM_EPSILON))
+    return np.asarray(matrix / lengths)
 
 
 def _part(settings: Settings, name: str, fused: Array, roles: tuple[str, ...]) -> Array:

@@ -2,8 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -13,7 +12,6 @@ from mx2onnx.bundle import Bundle, TensorSpec
 from mx2onnx.errors import InputError, argument, plural, warn
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.runtime.session import Session
-from mx2onnx.source.params import read_params
 from mx2onnx.source.vocab import Vocab, read_vocab
 from mx2onnx.text.codec import PretokenizedCodec
 from mx2onnx.training.recipe import Recipe
@@ -30,7 +28,6 @@ class LanguageModel(Task):
     description = "a language model"
     files = ("text",)
     options = ("batch_size", "bptt", "vocab")
-    lr = 1e-4
 
     def __init__(self, bundle: Bundle, recipe: Recipe) -> None:
         super().__init__(bundle, recipe)
@@ -72,12 +69,6 @@ class LanguageModel(Task):
         return self._batch(
             rng.integers(self._classes, size=(self._rows, self._bptt + 1))
         ), self._rows
-
-    def params(self, weights: Mapping[str, Array]) -> dict[str, Array]:
-        """MXNet also wants the weights that no node reads, such as a fixed gamma."""
-        original = self.bundle.manifest.sources.get("params")
-        path = self.bundle.folder / original.path if original else Path()
-        return {**(read_params(path) if path.is_file() else {}), **weights}
 
     def _batch(self, window: Array, rng: np.random.Generator | None = None) -> Batch:
         tokens, labels = (p.T if self._time_first else p for p in (window[:, :-1], window[:, 1:]))

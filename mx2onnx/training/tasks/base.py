@@ -1,15 +1,15 @@
 """What a kind of model gives to `train`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Bundle
-from mx2onnx.training.losses import CrossEntropy
+from mx2onnx.training.losses import CrossEntropy, Loss
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.trainer import Trainer
 
@@ -22,7 +22,6 @@ class Task(ABC):
     description: ClassVar[str]
     files: ClassVar[tuple[str, ...]]  # The fields of Recipe that name its text.
     options: ClassVar[tuple[str, ...]]  # Its other fields among those that only some tasks have.
-    lr: ClassVar[float]
     smoothing: ClassVar[float] = 0.0
     mask: ClassVar[str | None] = None  # The batch's entry that marks padded labels.
 
@@ -30,13 +29,16 @@ class Task(ABC):
         self.bundle, self.recipe = bundle, recipe
         self.texts: dict[str, tuple[str, str]] = {}  # To add to the bundle. Role: name, content.
 
+    def loss(self) -> Loss:
+        given = self.recipe.label_smoothing
+        return CrossEntropy(mask=self.mask, smoothing=self.smoothing if given is None else given)
+
     def trainer(self) -> Trainer:
         recipe = self.recipe
-        smoothing = self.smoothing if recipe.label_smoothing is None else recipe.label_smoothing
         return Trainer(
             self.graph(),
-            CrossEntropy(mask=self.mask, smoothing=smoothing),
-            recipe.make_optimizer(self.lr),
+            self.loss(),
+            recipe.make_optimizer(),
             train=recipe.train,
             dropout=recipe.dropout,
             seed=recipe.seed,
@@ -56,17 +58,10 @@ class Task(ABC):
     def generated(self, rng: np.random.Generator) -> tuple[Batch, int]:
         """A batch of random tokens, and how many samples it holds."""
 
-    def owner(self, name: str) -> str:
-        """The training graph's name for a weight of the bundle."""
-        return name
 
-    @abstractmethod
-    def params(self, weights: Mapping[str, Array]) -> dict[str, Array]:
-        """The arrays of the .params file for MXNet, from all the weights of the bundle's graphs."""
-
-
-def padded(rows: Sequence[Sequence[int]]) -> Array:
-    array = np.zeros((len(rows), max(map(len, rows))), np.int64)
+def padded(rows: Sequence[Sequence[Any]]) -> Array:
+    """Rows of ids, or of equally long lists of ids."""
+    array = np.zeros((len(rows), max(map(len, rows)), *np.shape(rows[0])[1:]), np.int64)
     for index, row in enumerate(rows):
         array[index, : len(row)] = row
     return array

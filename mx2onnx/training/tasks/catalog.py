@@ -9,7 +9,7 @@ from mx2onnx.training.tasks.base import Task
 
 def task_for(bundle: Bundle, recipe: Recipe) -> Task:
     """The family's task. An option that it would ignore is an error."""
-    kind: type[Task] | None = load_family(bundle).task()
+    kind: type[Task] | None = load_family(bundle).task(bundle)
     if kind is None:
         raise InputError(
             f"`train` cannot train {bundle.folder}, which holds a model of the "

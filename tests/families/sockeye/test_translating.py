@@ -167,10 +167,3 @@ def test_converting_and_translating_import_no_mxnet(plain, tmp_path):
     command = [sys.executable, "-c", program, plain.parent / "model", tmp_path / "bundle"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert json.loads(printed) == mx2onnx.Translator(plain).translate(["a b"])[0].ids
-
-
-def test_training_is_refused_by_name(plain, tmp_path, cli):
-    (tmp_path / "text").write_text("a b\n")
-    files = "--source", tmp_path / "text", "--target", tmp_path / "text"
-    outcome = cli("train", plain, *files, "-o", tmp_path / "out")
-    assert outcome.status == 2 and "sockeye family" in " ".join(outcome.err.split())
