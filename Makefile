@@ -8,9 +8,11 @@ PARALLEL ?= -n 2 --dist loadfile
 .PHONY: setup sockeye demo test test-slow test-install test-lowest test-network test-web test-gpu runtimes toolkits verify mutations lint bench bench-gpu
 
 # Each target installs only the extras that it needs, and again only when the pins change.
+# The package is compiled here, or with PYTHONDONTWRITEBYTECODE each process would do it anew.
 $(VENV)/.with-%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[$(subst +,$(COMMA),$*)]'
+	$(BIN)/python -m compileall -q mx2onnx
 	touch $@
 COMMA := ,
 
@@ -79,7 +81,7 @@ runtimes: $(VENV)/.with-cpu+mxnet+test+openvino+serve $(VENV)/gluoncv $(VENV)/ru
 	$(BIN)/python -m verify.runtimes build/runtimes
 
 # All that `verify` compares with.
-toolkits: $(VENV)/.with-cpu+mxnet+forecast+test+openvino+serve $(VENV)/gluoncv $(VENV)/gluonts $(VENV)/runtimes $(SOCKEYE)
+toolkits: $(VENV)/.with-cpu+mxnet+forecast+test+bench+openvino+serve $(VENV)/gluoncv $(VENV)/gluonts $(VENV)/runtimes $(SOCKEYE)
 
 verify: toolkits
 	MX2ONNX_REQUIRE_TOOLKITS=1 $(BIN)/python -m pytest verify $(PARALLEL)

@@ -1,5 +1,6 @@
 """What `tests/` and `verify/` share."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from mx2onnx.gluon.loader import load_mxnet
 # No test may reach the real zoo.
 os.environ["MXNET_GLUON_REPO"] = "http://127.0.0.1:9/"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For the tests that import onnxruntime themselves.
+gc.set_threshold(100_000)  # As the command line does. Collecting took a fifth of the time.
 
 hypothesis.settings.register_profile(
     "seeded",
