@@ -61,10 +61,15 @@ weight_tying_type: none
 """
 
 
-def save_sockeye(folder, version="2.3.24", seed=0, **settings):
+def save_sockeye(folder, version="2.3.24", seed=0, edits=None, **settings):
+    """`edits` maps parts of the config's text to their replacements."""
     folder.mkdir(exist_ok=True)
     (folder / "version").write_text(version)
-    (folder / "config").write_text(config_text(**settings))
+    config = config_text(**settings)
+    for old, new in (edits or {}).items():
+        assert old in config
+        config = config.replace(old, new)
+    (folder / "config").write_text(config)
     vocabs = {"src.0": TOKENS, "trg.0": TOKENS}
     vocabs |= {"src.1": FACTOR_TOKENS} if settings.get("factors") else {}
     for name, tokens in vocabs.items():

@@ -37,6 +37,9 @@ def stock_model(bundle: Bundle) -> stock.StockModel:
         "d_model": first.model_size,
         "activation_function": "gelu_new" if approximate else _ACTIVATIONS[first.act_type],
         "scale_embedding": positions == "fixed" or (positions != "none" and not settings.symbolic),
+        "dropout": first.dropout_prepost,
+        "attention_dropout": first.dropout_attention,
+        "activation_dropout": first.dropout_act,
         "normalize_before": kind == "pegasus",  # CTranslate2's converter asks for these two.
         "normalize_embedding": False,
     }

@@ -48,7 +48,8 @@ def compare(model: StockModel, folder: Path, report: Export) -> None:
                     problems.append(f"{name} {problem}")
         if model.tokenizer:
             ids = transformers.AutoTokenizer.from_pretrained(folder)(_SAMPLE)["input_ids"]
-            if ids != tokenizer_json.load(model.tokenizer).encode(_SAMPLE).ids:
+            whole = tokenizer_json.load(model.tokenizer | {"truncation": None})
+            if ids != whole.encode(_SAMPLE).ids:
                 problems.append("AutoTokenizer gives other ids than tokenizer.json")
         report.notes.append(f"Compared with the bundle in transformers {transformers.__version__}.")
     report.errors = {name: relative_error(each) for name, each in pairs.items()}

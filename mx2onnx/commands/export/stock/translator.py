@@ -1,5 +1,6 @@
 """What a stock translator needs beyond its network: one vocabulary, a search and a tokeniser."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -79,6 +80,12 @@ def _add_tokenizer(
     except InputError as error:
         model.notes.append(f"No tokenizer.json can read its text: {error}")
         return None
+    # Tools need an unk_token, but `skip_special_tokens` would drop the model's own from a
+    # translation without a trace. So this is one more token that the model reads as unknown.
+    ids, added = document["model"]["vocab"], document["added_tokens"]
+    unknown = next(name for n in itertools.count(1) if (name := f"<{'?' * n}>") not in ids)
+    ids[unknown] = tokenizer_json.size(document)
+    added.append(added[0] | {"id": ids[unknown], "content": unknown})
     agreement = measure(document, document, reading, writing, vocab=vocab, lines=lines)
     model.notes += agreement.notes
     if len(vocab) > len(translator.target_vocab):
@@ -88,7 +95,7 @@ def _add_tokenizer(
         "model_max_length": translator.longest_source,
         "model_input_names": ["input_ids", "attention_mask"],
         "split_special_tokens": True,  # "<eos>" in a text stays text.
-        # Not the unknown token: `skip_special_tokens` would drop it without a trace.
+        "unk_token": unknown,
         **{role: vocab.special[role] for role in ("bos_token", "eos_token")},
         "pad_token": _padding(model, translator.target_vocab),
     }
@@ -141,7 +148,7 @@ def _search(translator: TranslationModel, options: CompleteOptions, steps: int) 
     search: dict[str, Any] = {"num_beams": options.beam, "max_length": steps + 1}  # With BOS.
     if options.beam > 1:
         # transformers divides by length ** penalty, with no offset.
-        share = _TYPICAL_LENGTH / (rules.offset + _TYPICAL_LENGTH)
+        share = _TYPICAL_LENGTH / (rules.offset + _TYPICAL_LENGTH - (not rules.counts_eos))
         search["length_penalty"] = round(options.alpha * share, 3)
     if rules.other_end is not None:
         search["eos_token_id"] = [eos, rules.other_end]
