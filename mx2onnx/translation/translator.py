@@ -334,6 +334,8 @@ class Translator:
         self, label: str, ids: Sequence[int], parts: Sequence[Source], options: CompleteOptions
     ) -> list[int]:
         """Refuse a prefix that cannot start the translation of the first part."""
+        if len(ids) == 0:
+            return []
         vocab, rules = self._target.vocab, self._model.rules
         for index in ids:
             if not isinstance(index, int | np.integer) or not 0 <= index < len(vocab):
@@ -372,8 +374,8 @@ class Translator:
             raise InputError(
                 f"source {number} must be a list of integer ids{each} that ends in EOS."
             )
-        for column, size in zip(array.reshape(len(array), -1).T, sizes, strict=True):
-            if column.min() < 0 or column.max() >= size:
+        for column, size in zip(array.reshape(len(array), -1).T.tolist(), sizes, strict=True):
+            if min(column) < 0 or max(column) >= size:
                 raise InputError(f"source {number} has an id outside 0 to {size - 1}.")
         if len(array) > self._model.longest_source:
             raise InputError(
