@@ -79,7 +79,7 @@ def test_a_users_block(mx, cli, pair, saving):
         ("code/net.py", "Write FILE.py:FUNCTION"),
         ("code/gone.py:build", "does not exist"),
         ("code/net.py:other", "has no function other"),
-        ("code/net.py:number", "must return a HybridBlock, not int"),
+        ("code/net.py:number", "must return a Block, not int"),
         ("code/net.py:Pair", "failed: TypeError"),
         (None, "`block='FILE.py:FUNCTION'`"),
     ],

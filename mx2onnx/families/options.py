@@ -58,6 +58,8 @@ class Options(SimpleNamespace):
     examples: Sequence["TensorSpec"] = ()  # What it was called with.
     recipe: "Recipe | None" = None  # How its zoo prepares photos.
     class_names: Sequence[str] = ()
+    block_outputs: Path | None = None  # If it had to be recorded: what it computed,
+    recorded_at: Mapping[str, int] = {}  # and the free sizes at which that was done.
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**vars(self) | changes)

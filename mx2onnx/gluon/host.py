@@ -1,5 +1,6 @@
 """The child process: it builds one object at a time, and calls its methods for the parent."""
 
+import gc
 import os
 import pickle
 import signal
@@ -16,6 +17,7 @@ BUILD = ""  # Sent in place of a method's name, to have a new object built.
 
 def main() -> None:
     """Requests come on standard input, and answers leave on standard output."""
+    gc.set_threshold(100_000)  # As the command line does: it makes importing MXNet quicker.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     sys.stdout = sys.stderr = os.fdopen(2, "w", errors="replace", closefd=False)

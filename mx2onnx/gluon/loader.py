@@ -6,6 +6,8 @@ import importlib.util
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -53,6 +55,19 @@ def load_mxnet() -> Any:
 def load_gluonnlp() -> Any:
     load_mxnet()
     return _import("gluonnlp")
+
+
+@contextmanager
+def keeping_numpy_mode() -> Iterator[None]:
+    """Undo an `npx.set_np()` of the user's code, which would change every later model."""
+    mx = load_mxnet()
+    shapes, arrays = mx.is_np_shape(), mx.is_np_array()
+    try:
+        yield
+    finally:
+        mx.util._set_np_array(False)  # MXNet has no numpy arrays without numpy's shapes.
+        mx.set_np_shape(shapes)
+        mx.util._set_np_array(arrays)
 
 
 def _import(package: str) -> Any:

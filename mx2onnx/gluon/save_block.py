@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +11,50 @@ import numpy as np
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError
 from mx2onnx.gluon.loader import load_mxnet
+from mx2onnx.gluon.recording.refusals import DecisionError, draws_in_python, watching_random_numbers
+from mx2onnx.gluon.recording.source_lines import call_block
 from mx2onnx.gluon.symbols import complaint, to_ndarray
 from mx2onnx.source.locate import Checkpoint
+
+
+class TraceError(InputError):
+    """The block does not run on symbols."""
 
 
 def is_block(model: object) -> bool:
     return hasattr(model, "collect_params")
 
 
-def input_names(block: Any) -> list[str]:
-    """Gluon's names for the arguments that the block cannot be called without."""
-    forward = getattr(block, "hybrid_forward", lambda F: None)
-    count = sum(
-        argument.default is argument.empty
+def is_plain(block: Any) -> bool:
+    """Whether it has a `forward` of its own, which need not do with symbols as with arrays."""
+    gluon = load_mxnet().gluon
+    stock = (gluon.HybridBlock, gluon.SymbolBlock, gluon.rnn.RecurrentCell)
+    return all(type(block).forward is not kind.forward for kind in stock)
+
+
+def takes_numpy_arrays(block: Any, examples: Sequence[Any]) -> bool:
+    """Whether it is written for MXNet's numpy interface."""
+    mx = load_mxnet()
+    weights = (array for each in block.collect_params().values() for array in each._data or ())
+    arrays = itertools.chain(leaves(examples), weights)
+    return bool(mx.is_np_array()) or any(isinstance(array, mx.np.ndarray) for array in arrays)
+
+
+def argument_names(block: Any) -> list[str]:
+    """The arguments that the block cannot be called without."""
+    forward, skipped = (block.forward, 0) if is_plain(block) else (block.hybrid_forward, 1)
+    return [
+        argument.name
+        for argument in list(inspect.signature(forward).parameters.values())[skipped:]
+        if argument.default is argument.empty
         and argument.kind is argument.POSITIONAL_OR_KEYWORD
-        and argument.name not in block._reg_params
-        for argument in list(inspect.signature(forward).parameters.values())[1:]
-    )
-    return _default_names(max(count, 1))
+        and (not skipped or argument.name not in block._reg_params)
+    ] or ["data"]
+
+
+def input_names(block: Any) -> list[str]:
+    """Gluon's names for those arguments."""
+    return _default_names(len(argument_names(block)))
 
 
 def _default_names(count: int) -> list[str]:
@@ -45,16 +71,16 @@ def run_examples(
     def as_ndarray(example: Any) -> Any:
         if isinstance(example, np.ndarray):
             array = to_ndarray(example)
-            return array.as_np_ndarray() if mx.is_np_array() else array
+            return array.as_np_ndarray() if takes_numpy_arrays(block, examples) else array
         if not isinstance(example, mx.nd.NDArray):
             raise InputError(f"an example input must be an array, not {type(example).__name__}.")
         return example
 
-    arguments = _map_nested(as_ndarray, examples)
-    arrays = list(_leaves(arguments))
+    arguments = map_nested(as_ndarray, examples)
+    arrays = list(leaves(arguments))
     try:
         with mx.autograd.pause():
-            for output in _leaves([block(*arguments)]):
+            for output in leaves([block(*arguments)]):
                 output.wait_to_read()
     except Exception as error:  # It is the user's code.
         raise InputError(f"the block does not run on the examples: {complaint(error)}") from error
@@ -77,38 +103,61 @@ def save_block(
         symbol = mx.sym.var(next(remaining))
         return symbol.as_np_ndarray() if mx.is_np_array() else symbol
 
-    checkpoint = Checkpoint(
-        block.name or "model", folder / "mxnet-symbol.json", folder / "mxnet-0000.params", folder
-    )
+    def on_draw() -> None:
+        raise draws_in_python()
+
+    checkpoint = _checkpoint(block, folder)
     try:
-        outputs = _leaves([block(*_map_nested(variable, examples or names))])
+        with watching_random_numbers(on_draw):
+            outputs = leaves([call_block(block, map_nested(variable, examples or names))])
         symbol = mx.sym.Group([output.as_nd_ndarray() for output in outputs])
-        used = set(symbol.list_inputs())
+    except DecisionError:
+        raise
+    except Exception as error:
+        raise TraceError(f"{type(block).__name__} has no symbol ({complaint(error)}).") from error
+    used = set(symbol.list_inputs())
+    try:
         # `_reduce` is what Gluon saves: a dense copy on the CPU, wherever the weight lives.
         weights = {
             name: parameter._reduce().as_nd_ndarray()
             for name, parameter in block.collect_params().items()
             if name in used
         }
-    except Exception as error:
+    except (RuntimeError, mx.MXNetError) as error:
         raise InputError(
-            f"cannot trace {type(block).__name__}: {complaint(error)}. It must be a HybridBlock "
-            "that works when hybridized, and its weights must be loaded."
+            f"cannot trace {type(block).__name__}: {complaint(error)}. Its weights must be loaded."
         ) from error
     symbol.save(str(checkpoint.symbol), remove_amp_cast=False)
     mx.nd.save(str(checkpoint.params), weights)
     return checkpoint
 
 
-def _map_nested(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def save_recording(block: Any, symbol: str, weights: Mapping[str, Any], folder: Path) -> Checkpoint:
+    """`symbol` is JSON, and each weight is an array of MXNet's or of numpy's."""
+    mx, checkpoint = load_mxnet(), _checkpoint(block, folder)
+    assert checkpoint.symbol is not None
+    checkpoint.symbol.write_text(symbol, encoding="utf-8")
+    with mx.np_shape(True):  # A constant may be a scalar.
+        dense = {n: w if isinstance(w, np.ndarray) else w.asnumpy() for n, w in weights.items()}
+        mx.nd.save(str(checkpoint.params), {name: to_ndarray(w) for name, w in dense.items()})
+    return checkpoint
+
+
+def _checkpoint(block: Any, folder: Path) -> Checkpoint:
+    return Checkpoint(
+        block.name or "model", folder / "mxnet-symbol.json", folder / "mxnet-0000.params", folder
+    )
+
+
+def map_nested(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return [
-        _map_nested(function, item)
+        map_nested(function, item)
         if isinstance(item, list | tuple)
         else (None if item is None else function(item))
         for item in items
     ]
 
 
-def _leaves(items: Sequence[Any]) -> Iterator[Any]:
-    nested = (_leaves(item) if isinstance(item, list | tuple) else [item] for item in items)
+def leaves(items: Sequence[Any]) -> Iterator[Any]:
+    nested = (leaves(item) if isinstance(item, list | tuple) else [item] for item in items)
     return (leaf for leaf in itertools.chain.from_iterable(nested) if leaf is not None)

@@ -45,7 +45,7 @@ def build_user_block(
     if not callable(function):
         raise _wrong_block(f"{home} has no function {name}. Check the name in {argument('block')}.")
     if not is_block(block):
-        raise _wrong_block(f"{named} must return a HybridBlock, not {type(block).__name__}.")
+        raise _wrong_block(f"{named} must return a Block, not {type(block).__name__}.")
     if problems := weight_problems(block, stored):
         advice = "Build the block as it was built for training."
         raise wrong_weights(origin, named, problems, advice, Give("block"))

@@ -146,13 +146,18 @@ class Builder:
     def dims(self, value: Value) -> list[Dim]:
         return [self.dim(value, axis) for axis in range(value.rank)]
 
+    def same_size(self, one: Dim, other: Dim) -> bool:
+        """Whether these are known to be equal at every size of the inputs."""
+        a, b = (self._shapes.symbol(d) if isinstance(d, Value) else d for d in (one, other))
+        return one is other or (a is not None and a == b)
+
     def vector(self, dims: Sequence[Dim]) -> Value:
         if all(not isinstance(dim, Value) for dim in dims):
             return self.constant(np.array(dims, np.int64))
         parts = [dim if isinstance(dim, Value) else self.vector([dim]) for dim in dims]
         return parts[0] if len(parts) == 1 else self.Concat(*parts, axis=0)
 
-    def scalar(self, dim: Dim, dtype: npt.DTypeLike = np.int64) -> Value:
+    def scalar(self, dim: Dim | float, dtype: npt.DTypeLike = np.int64) -> Value:
         if isinstance(dim, Value):
             return self.cast(self.Squeeze(dim, [0]), dtype)
         return self.constant(dim, dtype)

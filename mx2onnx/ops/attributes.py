@@ -9,9 +9,13 @@ from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
 import numpy as np
 
 from mx2onnx.arrays import DType
+from mx2onnx.graph.value import Dim, Value
 
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
+# In a recorded block, an attribute of these types, or a `Dim`, may follow the sizes of tensors.
+Dims: TypeAlias = tuple[Dim, ...]
+Number: TypeAlias = float | Value
 
 # These steer training, memory or cuDNN, and cannot change a result. Nor can any `__name__`.
 _INERT = re.compile(
@@ -24,6 +28,10 @@ _TYPE_NAME = re.compile(r"float(16|32|64)|u?int(8|16|32|64)|bool")
 
 def is_inert(name: str) -> bool:
     return _INERT.fullmatch(name) is not None
+
+
+def takes_tensors(annotation: Any) -> bool:
+    return annotation is Value or any(map(takes_tensors, get_args(annotation)))
 
 
 @functools.lru_cache(maxsize=2**12)  # A large graph repeats a few attributes over and over.

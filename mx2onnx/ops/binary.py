@@ -9,6 +9,7 @@ from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.ops import elementary
+from mx2onnx.ops.attributes import Number
 from mx2onnx.ops.precision import Elementwise, computed_in, integers_through_float32, is_float
 from mx2onnx.ops.registry import translates
 
@@ -78,13 +79,13 @@ _NUMBER_FIRST: dict[str, Elementwise] = {
 }
 
 
-def scalar_operands(g: Builder, data: Value, scalar: float, is_int: bool) -> tuple[Value, Value]:
+def scalar_operands(g: Builder, data: Value, scalar: Number, is_int: bool) -> tuple[Value, Value]:
     """A tensor and a number in one type. An integer tensor truncates the number if `is_int`."""
     if not is_float(data) and not is_int:
         data = g.cast(data, np.float64)
     elif data.np_type == np.bool_:
         data = g.cast(data, np.int64)
-    return data, g.constant(scalar, data.np_type)
+    return data, g.scalar(scalar, data.np_type)
 
 
 def _register(name: str, function: Elementwise) -> None:
@@ -104,14 +105,14 @@ def _register(name: str, function: Elementwise) -> None:
     numpy_alias = [f"_npi_{name}_scalar"] if name in _WITH_NUMPY_ALIAS else []
 
     @translates(f"_{old}_scalar", f"_{camel}Scalar", *numpy_alias)
-    def number_last(g: Builder, data: Value, *, scalar: float = 1, is_int: bool = True) -> Value:
+    def number_last(g: Builder, data: Value, *, scalar: Number = 1, is_int: bool = True) -> Value:
         return function(g, *scalar_operands(g, data, scalar, is_int))
 
     if old not in _NUMBER_FIRST:
         return
 
     @translates(f"_r{old}_scalar", f"_R{camel}Scalar")
-    def number_first(g: Builder, data: Value, *, scalar: float = 1, is_int: bool = True) -> Value:
+    def number_first(g: Builder, data: Value, *, scalar: Number = 1, is_int: bool = True) -> Value:
         return _NUMBER_FIRST[old](g, *reversed(scalar_operands(g, data, scalar, is_int)))
 
 

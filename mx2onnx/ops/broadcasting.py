@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims, Ints
 from mx2onnx.ops.registry import translates
+from mx2onnx.ops.reshaping import least
 
 
 def stretch(g: Builder, data: Value, sizes: Mapping[int, Dim]) -> Value:
@@ -22,17 +23,17 @@ def stretch(g: Builder, data: Value, sizes: Mapping[int, Dim]) -> Value:
 
 
 @translates("broadcast_axis", "broadcast_axes")
-def broadcast_axis(g: Builder, data: Value, *, axis: Ints = (), size: Ints = ()) -> Value:
+def broadcast_axis(g: Builder, data: Value, *, axis: Ints = (), size: Dims = ()) -> Value:
     if len(axis) != len(size):
         raise InputError(f"axis={axis} and size={size} differ in length")
     return stretch(g, data, dict(zip(axis, size, strict=True)))
 
 
 @translates("broadcast_to")
-def broadcast_to(g: Builder, data: Value, *, shape: Ints = ()) -> Value:
+def broadcast_to(g: Builder, data: Value, *, shape: Dims = ()) -> Value:
     if len(shape) != data.rank:
         raise InputError(f"shape={shape} and its input {data.shape} differ in rank")
-    return stretch(g, data, {axis: size for axis, size in enumerate(shape) if size > 0})
+    return stretch(g, data, {axis: size for axis, size in enumerate(shape) if least([size]) > 0})
 
 
 @translates("broadcast_like")

@@ -8,46 +8,46 @@ from mx2onnx.arrays import DTYPES, FLOAT32, DType
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims, Number
 from mx2onnx.ops.registry import translates
-from mx2onnx.ops.reshaping import product, reshape_to
+from mx2onnx.ops.reshaping import least, product, reshape_to
 
 
 @translates("_full", "_npi_full")
 def full(
     g: Builder,
     *,
-    value: float,
-    shape: Ints | None = None,
+    value: Number,
+    shape: Dims | None = None,
     dtype: DType = FLOAT32,
     numpy_shapes: bool = False,
 ) -> Value:
     smallest = 0 if numpy_shapes else 1
-    if shape is None or len(shape) < smallest or any(size < smallest for size in shape):
+    if shape is None or len(shape) < smallest or least(shape) < smallest:
         raise UnsupportedError(
             f"shape={shape} leaves a size for MXNet to infer from the nodes that read it, "
             "and they do not settle it"
         )
-    return g.full(shape, value, dtype)
+    return g.Expand(g.scalar(value, dtype), shape)
 
 
 @translates("_zeros")
 def zeros(
-    g: Builder, *, shape: Ints = (), dtype: DType = FLOAT32, numpy_shapes: bool = False
+    g: Builder, *, shape: Dims = (), dtype: DType = FLOAT32, numpy_shapes: bool = False
 ) -> Value:
     return full(g, value=0, shape=shape, dtype=dtype, numpy_shapes=numpy_shapes)
 
 
 @translates("_ones")
 def ones(
-    g: Builder, *, shape: Ints = (), dtype: DType = FLOAT32, numpy_shapes: bool = False
+    g: Builder, *, shape: Dims = (), dtype: DType = FLOAT32, numpy_shapes: bool = False
 ) -> Value:
     return full(g, value=1, shape=shape, dtype=dtype, numpy_shapes=numpy_shapes)
 
 
 @translates("_zeros_without_dtype")
 def zeros_without_dtype(
-    g: Builder, *, shape: Ints | None = None, dtype: int = -1, numpy_shapes: bool = False
+    g: Builder, *, shape: Dims | None = None, dtype: int = -1, numpy_shapes: bool = False
 ) -> Value:
     if not -1 <= dtype < len(DTYPES):
         raise UnsupportedError(f"dtype={dtype} is not one of MXNet's type flags")
@@ -68,7 +68,7 @@ def ones_like(g: Builder, data: Value, *, dtype: DType | None = None) -> Value:
 
 
 def _progression(
-    g: Builder, size: Dim, start: float, step: float, repeat: int, dtype: DType
+    g: Builder, size: Dim, start: Number, step: Number, repeat: int, dtype: DType
 ) -> Value:
     """MXNet truncates `start` and `step` for an integer type, and also for float16."""
     if repeat < 1:
@@ -77,17 +77,17 @@ def _progression(
     steps = counts if repeat == 1 else counts // repeat
     if dtype in (np.float32, np.float64):
         steps = g.cast(steps, dtype)
-    steps = steps if step == 1 else steps * step
-    return g.cast(steps if start == 0 else steps + start, dtype)
+    steps = steps if step == 1 else steps * g.scalar(step, steps.np_type)
+    return g.cast(steps if start == 0 else steps + g.scalar(start, steps.np_type), dtype)
 
 
 @translates("_arange")
 def arange(
     g: Builder,
     *,
-    start: float,
-    stop: float | None = None,
-    step: float = 1,
+    start: Number,
+    stop: Number | None = None,
+    step: Number = 1,
     repeat: int = 1,
     infer_range: bool = False,
     dtype: DType = FLOAT32,
@@ -96,9 +96,19 @@ def arange(
         if infer_range:
             raise UnsupportedError("infer_range=True leaves its length for MXNet to infer")
         start, stop = 0, start
+    if isinstance(start, Value) or isinstance(stop, Value) or isinstance(step, Value):
+        size = product([_steps_between(g, start, stop, step), repeat])
+        return _progression(g, size, start, step, repeat, dtype)
     if step == 0 or not math.isfinite(count := (stop - start) / step):
         raise InputError(f"no steps of {step} lead from {start} to {stop}")
     return _progression(g, max(math.ceil(count), 0) * repeat, start, step, repeat, dtype)
+
+
+def _steps_between(g: Builder, start: Number, stop: Number, step: Number) -> Value:
+    if start == 0 and step == 1 and isinstance(stop, Value) and stop.np_type == np.int64:
+        return stop  # So the result keeps the name of that size.
+    first, last, stride = (g.scalar(each, np.float64) for each in (start, stop, step))
+    return g.Unsqueeze(g.cast(g.Ceil((last - first) / stride), np.int64), [0])
 
 
 @translates("_contrib_arange_like", "_npx_arange_like")
@@ -120,18 +130,22 @@ def arange_like(
 def linspace(
     g: Builder,
     *,
-    start: float,
-    stop: float,
-    num: int,
+    start: Number,
+    stop: Number,
+    num: Dim,
     endpoint: bool = True,
     dtype: DType = FLOAT32,
 ) -> Value:
-    if num < 0:
+    if least([num]) < 0:
         raise InputError(f"num={num} must not be negative")
+    if isinstance(start, Value) or isinstance(stop, Value) or isinstance(num, Value):
+        first, last, gaps = (g.scalar(n, np.float64) for n in (start, stop, num - int(endpoint)))
+        places = g.cast(g.arange(num), np.float64)
+        return g.cast(first + (last - first) / g.Max(gaps, 1) * places, dtype)
     step = (stop - start) / max(num - endpoint, 1)
     return g.constant(start + step * np.arange(num), dtype)
 
 
 @translates("_eye")
-def eye(g: Builder, *, N: int, M: int = 0, k: int = 0, dtype: DType = FLOAT32) -> Value:
-    return g.cast(g.Equal(g.Unsqueeze(g.arange(N) + k, [1]), g.arange(M or N)), dtype)
+def eye(g: Builder, *, N: Dim, M: Dim = 0, k: Dim = 0, dtype: DType = FLOAT32) -> Value:
+    return g.cast(g.Equal(g.Unsqueeze(g.arange(N) + k, [1]), g.arange(N if M == 0 else M)), dtype)

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
+from mx2onnx.arrays import Array
+from mx2onnx.errors import InputError, NoReferenceError
 from mx2onnx.ops.registry import REGISTRY, inputs_read, operator_name
+from mx2onnx.source.size_formulas import SIZES, at_shapes, size_inputs
 from mx2onnx.source.symbol import Node, Port, Symbol
 from mx2onnx.source.symbol_json import LABEL
 
@@ -41,6 +44,40 @@ def rewritten(symbol: Symbol, change: Callable[[Port], Callable[[Port], Port] | 
     for node in symbol.nodes():
         subgraphs = [rewritten(subgraph, change) for subgraph in node.subgraphs]
         copies[node] = replace(node, inputs=list(map(copy, node.inputs)), subgraphs=subgraphs)
+    return replace(symbol, heads=list(map(copy, symbol.heads)))
+
+
+def without_formulas(
+    symbol: Symbol,
+    inputs: Mapping[str, Array],
+    run: Callable[[Symbol, Mapping[str, Array]], Sequence[Array]],
+) -> Symbol:
+    """A recorded symbol as MXNet can run it on these inputs. `run` finds the sizes inside it."""
+    if not any(SIZES in node.attrs for node in symbol.nodes()):
+        return symbol
+    copies: dict[Node, Node] = {}
+    arrays, names = dict(inputs), dict[Port, str]()
+
+    def copy(port: Port) -> Port:
+        return Port(copies[port.node], port.output)
+
+    def shape_of(port: Port) -> Sequence[int]:
+        if port.node.is_variable and port.node.name in inputs:
+            return inputs[port.node.name].shape
+        if port not in names:
+            part = fragment(symbol, [port], names)
+            needed = {v.name: arrays[v.name] for v in part.variables() if v.name in arrays}
+            names[port] = f"mx2onnx_sized{len(names)}"
+            (arrays[names[port]],) = run(part, needed)
+        return arrays[names[port]].shape
+
+    for node in symbol.nodes():
+        copied = replace(node, inputs=list(map(copy, node.inputs)))
+        shapes = list(map(shape_of, size_inputs(copied)))
+        try:
+            copies[node] = at_shapes(copied, shapes)
+        except InputError as error:
+            raise NoReferenceError(*error.args) from None
     return replace(symbol, heads=list(map(copy, symbol.heads)))
 
 

@@ -8,7 +8,7 @@ from mx2onnx.arrays import FLOAT32, DType
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims, Ints
 from mx2onnx.ops.joining import stack
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.reshaping import along, fits, reshape_to, resized
@@ -94,7 +94,7 @@ def one_hot(
     g: Builder,
     indices: Value,
     *,
-    depth: int,
+    depth: Dim,
     on_value: float = 1.0,
     off_value: float = 0.0,
     dtype: DType = FLOAT32,
@@ -112,14 +112,14 @@ def index_array(g: Builder, data: Value, *, axes: Ints | None = None) -> Value:
     return stack(g, *grids, axis=-1)
 
 
-def flat_index(g: Builder, indices: Value, shape: Ints) -> Value:
+def flat_index(g: Builder, indices: Value, shape: Dims) -> Value:
     """The row-major place in `shape` of coordinates that run down the first axis, as int64."""
     if not shape or indices.sizes[indices.axis(0)] not in (None, len(shape)):
         raise InputError(f"the indices {indices.shape} do not fit shape={shape}")
     indices = g.cast(indices, np.int64)
     place = g.Gather(indices, 0)
     for axis, size in enumerate(shape[1:], start=1):
-        place = place * size + g.Gather(indices, axis)
+        place = place * g.scalar(size) + g.Gather(indices, axis)
     return place
 
 

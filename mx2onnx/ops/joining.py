@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims
 from mx2onnx.ops.broadcasting import stretch
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.reshaping import along, product, reshape_to, resized
@@ -53,7 +53,7 @@ def split_v2(
     g: Builder,
     data: Value,
     *,
-    indices: Ints,
+    indices: Dims,
     axis: int = 1,
     squeeze_axis: bool = False,
     sections: int = 0,
@@ -72,7 +72,11 @@ def _split_into(
 ) -> list[Value]:
     whole = data.sizes[axis]
     fixed = [size for size in sizes if isinstance(size, int)]
-    if not sizes or min(fixed, default=0) < 0 or whole not in (None, sum(fixed)):
+    if (
+        not sizes
+        or min(fixed, default=0) < 0
+        or (len(fixed) == len(sizes) and whole not in (None, sum(fixed)))
+    ):
         raise InputError(f"axis {axis} of {data.shape} cannot be split into sizes {fixed}")
     parts = [data]
     if len(sizes) > 1:
@@ -84,14 +88,14 @@ def _split_into(
 
 
 @translates("tile", "_npi_tile")
-def tile(g: Builder, data: Value, *, reps: Ints) -> Value:
+def tile(g: Builder, data: Value, *, reps: Dims) -> Value:
     rank = max(data.rank, len(reps))
     data = along(g, data, rank - data.rank, rank)
     return data if set(reps) <= {1} else g.Tile(data, (1,) * (rank - len(reps)) + reps)
 
 
 @translates("repeat", "_np_repeat")
-def repeat(g: Builder, data: Value, *, repeats: int, axis: int | None = None) -> Value:
+def repeat(g: Builder, data: Value, *, repeats: Dim, axis: int | None = None) -> Value:
     if axis is None:
         data, axis = reshape_to(g, data, [-1]), 0
     axis, dims = data.axis(axis), g.dims(data)

@@ -6,8 +6,9 @@ from typing import Literal
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims
 from mx2onnx.ops.registry import translates
+from mx2onnx.ops.reshaping import resized
 from mx2onnx.ops.slicing import sliced
 
 
@@ -33,12 +34,18 @@ def pad(
     data: Value,
     *,
     mode: Literal["constant", "edge", "reflect"],
-    pad_width: Ints,
+    pad_width: Dims,
     constant_value: float = 0.0,
 ) -> Value:
     if len(pad_width) != 2 * data.rank:
         raise InputError(f"pad_width={pad_width} needs two widths for each axis of {data.shape}")
-    widths = list(zip(pad_width[::2], pad_width[1::2], strict=True))
+    fixed = [width for width in pad_width if isinstance(width, int)]
+    if len(fixed) < len(pad_width):
+        fill = constant_value if mode == "constant" else None
+        result = g.Pad(data, pad_width[::2] + pad_width[1::2], fill, mode=mode)
+        grown = {place // 2: None for place, width in enumerate(pad_width) if width != 0}
+        return g.declare(result, resized(data, grown))
+    widths = list(zip(fixed[::2], fixed[1::2], strict=True))
     if mode == "reflect" and any(
         size is not None and max(pair) >= size
         for size, pair in zip(data.sizes, widths, strict=True)

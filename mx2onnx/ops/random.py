@@ -11,9 +11,9 @@ from mx2onnx.errors import InputError, UnsupportedError, plural
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops import distributions
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims
 from mx2onnx.ops.registry import translates
-from mx2onnx.ops.reshaping import along, product
+from mx2onnx.ops.reshaping import along, least, product
 
 _INT32 = np.dtype(np.int32)
 
@@ -48,8 +48,8 @@ def draw(
     return g.cast(sampler(g, dims, *(g.cast(value, np.float64) for value in values)), dtype)
 
 
-def _given(shape: Ints | None) -> Ints:
-    if not shape or min(shape) < 1:
+def _given(shape: Dims | None) -> Dims:
+    if not shape or least(shape) < 1:
         raise UnsupportedError(f"shape={shape} leaves a size for MXNet to infer")
     return shape
 
@@ -57,7 +57,7 @@ def _given(shape: Ints | None) -> Ints:
 def _register_sample(name: str) -> None:
     @translates(f"_sample_{name}", f"sample_{name}", random=True)
     def sample(
-        g: Builder, first: Value, *others: Value, shape: Ints = (), dtype: DType | None = None
+        g: Builder, first: Value, *others: Value, shape: Dims = (), dtype: DType | None = None
     ) -> Value:
         """Each element of the parameters governs `shape` draws."""
         dims = [*g.dims(first), *shape]
@@ -75,7 +75,7 @@ def normal(
     *,
     loc: float = 0,
     scale: float = 1,
-    shape: Ints | None = None,
+    shape: Dims | None = None,
     dtype: DType | None = None,
 ) -> Value:
     return draw(g, SAMPLERS["normal"], _given(shape), dtype, loc, scale)
@@ -92,7 +92,7 @@ def uniform(
     *,
     low: float = 0,
     high: float = 1,
-    shape: Ints | None = None,
+    shape: Dims | None = None,
     dtype: DType | None = None,
 ) -> Value:
     return draw(g, SAMPLERS["uniform"], _given(shape), dtype, low, high)
@@ -105,7 +105,7 @@ def uniform_like(g: Builder, data: Value, *, low: float = 0, high: float = 1) ->
 
 @translates("_random_exponential", "random_exponential", random=True)
 def exponential(
-    g: Builder, *, lam: float = 1, shape: Ints | None = None, dtype: DType | None = None
+    g: Builder, *, lam: float = 1, shape: Dims | None = None, dtype: DType | None = None
 ) -> Value:
     return draw(g, SAMPLERS["exponential"], _given(shape), dtype, lam)
 
@@ -121,7 +121,7 @@ def gamma(
     *,
     alpha: float = 1,
     beta: float = 1,
-    shape: Ints | None = None,
+    shape: Dims | None = None,
     dtype: DType | None = None,
 ) -> Value:
     return draw(g, SAMPLERS["gamma"], _given(shape), dtype, alpha, beta)
@@ -134,7 +134,7 @@ def gamma_like(g: Builder, data: Value, *, alpha: float = 1, beta: float = 1) ->
 
 @translates("_random_poisson", "random_poisson", random=True)
 def poisson(
-    g: Builder, *, lam: float = 1, shape: Ints | None = None, dtype: DType | None = None
+    g: Builder, *, lam: float = 1, shape: Dims | None = None, dtype: DType | None = None
 ) -> Value:
     return draw(g, SAMPLERS["poisson"], _given(shape), dtype, lam)
 
@@ -146,7 +146,7 @@ def poisson_like(g: Builder, data: Value, *, lam: float = 1) -> Value:
 
 @translates("_random_negative_binomial", "random_negative_binomial", random=True)
 def negative_binomial(
-    g: Builder, *, k: int = 1, p: float = 1, shape: Ints | None = None, dtype: DType | None = None
+    g: Builder, *, k: int = 1, p: float = 1, shape: Dims | None = None, dtype: DType | None = None
 ) -> Value:
     return draw(g, SAMPLERS["negative_binomial"], _given(shape), dtype, k, p)
 
@@ -164,7 +164,7 @@ def generalized_negative_binomial(
     *,
     mu: float = 1,
     alpha: float = 1,
-    shape: Ints | None = None,
+    shape: Dims | None = None,
     dtype: DType | None = None,
 ) -> Value:
     return draw(g, SAMPLERS["generalized_negative_binomial"], _given(shape), dtype, mu, alpha)
@@ -183,7 +183,7 @@ def randint(
     *,
     low: int,
     high: int,
-    shape: Ints | None = None,
+    shape: Dims | None = None,
     dtype: DType | None = None,
     numpy_shapes: bool,
 ) -> Value:
@@ -199,7 +199,7 @@ def sample_multinomial(
     g: Builder,
     data: Value,
     *,
-    shape: Ints = (),
+    shape: Dims = (),
     get_prob: bool = False,
     dtype: DType = _INT32,
 ) -> list[Value]:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar, get_type_hints
 
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.value import Value
-from mx2onnx.ops.attributes import is_inert, parse
+from mx2onnx.ops.attributes import is_inert, parse, takes_tensors
+from mx2onnx.source.size_formulas import SIZES
 from mx2onnx.source.symbol import Node, Port
 
 Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value]])
@@ -46,10 +47,19 @@ class Operator:
         parameters = self.attributes.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}
 
-    def keywords(self, attrs: Mapping[str, str]) -> dict[str, Any]:
-        """Parse a node's attributes, refusing by name any that is not translated exactly."""
-        parsed: dict[str, Any] = {}
-        refused: list[str] = []
+    def follows_sizes(self, attribute: str) -> bool:
+        """Whether the attribute may be computed in the graph."""
+        return attribute in self.attributes and takes_tensors(self.attributes[attribute].annotation)
+
+    def keywords(
+        self, attrs: Mapping[str, str], computed: Mapping[str, Any] = {}
+    ) -> dict[str, Any]:
+        """Parse a node's attributes, refusing by name any that is not translated exactly.
+
+        `computed` has those that follow sizes, and so are tensors.
+        """
+        parsed = {self.attributes[n].name: v for n, v in computed.items() if self.follows_sizes(n)}
+        refused = [f"{name}: it cannot follow a size" for name in computed if name not in parsed]
         for name, text in attrs.items():
             if parameter := self.attributes.get(name):
                 try:
@@ -63,7 +73,7 @@ class Operator:
         missing = [
             name
             for name, parameter in self.attributes.items()
-            if parameter.default is parameter.empty and name not in attrs
+            if parameter.default is parameter.empty and name not in {*attrs, *computed}
         ]
         if missing:
             raise InputError(f"it lacks the attribute {', '.join(missing)}")
@@ -117,8 +127,8 @@ def _functions(operators: str) -> frozenset[object]:
 
 
 def parsed_attributes(node: Node) -> dict[str, Any] | None:
-    """By parameter name, with the defaults. None if the node cannot be translated."""
-    if (translation := REGISTRY.get(operator_name(node))) is None:
+    """By parameter name, with the defaults. None if it has formulas, or no translation."""
+    if SIZES in node.attrs or (translation := REGISTRY.get(operator_name(node))) is None:
         return None
     try:
         return translation.defaults | translation.keywords(attributes_of(node))

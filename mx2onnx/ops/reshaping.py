@@ -10,7 +10,7 @@ import onnx_ir as ir
 from mx2onnx.errors import InputError, warn
 from mx2onnx.graph.builder import Builder, ShapeLike
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims, Ints
 from mx2onnx.ops.registry import translates
 
 # The codes in Reshape's `shape`.
@@ -24,6 +24,11 @@ def product(dims: Iterable[Dim]) -> Dim:
         return fixed
     total: Value = functools.reduce(operator.mul, free)
     return total if fixed == 1 else total * fixed
+
+
+def least(dims: Iterable[Dim]) -> int:
+    """The smallest of the fixed sizes, or else 1."""
+    return min((size for size in dims if isinstance(size, int)), default=1)
 
 
 def _factors(dims: Iterable[Dim]) -> tuple[int, list[Value]]:
@@ -84,7 +89,7 @@ def reshape(
     g: Builder,
     data: Value,
     *,
-    shape: Ints = (),
+    shape: Dims = (),
     reverse: bool = False,
     target_shape: Ints = (),
     keep_highest: bool = False,
@@ -104,7 +109,7 @@ def reshape(
     return reshape_to(g, data, dims)
 
 
-def _decode(shape: Ints, source: list[Dim]) -> list[Dim]:
+def _decode(shape: Dims, source: list[Dim]) -> list[Dim]:
     codes, sizes = iter(shape), iter(source)
     target: list[Dim] = []
     for code in codes:
@@ -118,7 +123,7 @@ def _decode(shape: Ints, source: list[Dim]) -> list[Dim]:
             whole, parts = next(sizes), [next(codes), next(codes)]
             # A lone -1 can be left to ONNX, which needs no division and keeps the size's name.
             target.extend(_split_size(whole, parts, divide=shape.count(_INFER) > 1))
-        elif code < _SPLIT:
+        elif isinstance(code, int) and code < _SPLIT:
             raise InputError(f"{code} has no meaning in a shape")
         else:
             target.append(code)
@@ -126,11 +131,12 @@ def _decode(shape: Ints, source: list[Dim]) -> list[Dim]:
     return target
 
 
-def _split_size(whole: Dim, parts: list[int], divide: bool) -> Sequence[Dim]:
+def _split_size(whole: Dim, parts: list[Dim], divide: bool) -> Sequence[Dim]:
     given = [part for part in parts if part != _INFER]
-    valid = bool(given) and min(given) > 0
-    if valid and isinstance(whole, int):
-        valid = whole % given[0] == 0 if _INFER in parts else whole == math.prod(given)
+    fixed = [part for part in given if isinstance(part, int)]
+    valid = bool(given) and least(given) > 0
+    if valid and isinstance(whole, int) and fixed == given:
+        valid = whole % fixed[0] == 0 if _INFER in parts else whole == math.prod(fixed)
     if not valid:
         raise InputError(f"it cannot split an axis into {parts[0]} by {parts[1]}")
     return [whole // given[0] if part == _INFER and divide else part for part in parts]

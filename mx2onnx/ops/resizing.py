@@ -80,8 +80,8 @@ def bilinear_resize(
     data: Value,
     like: Value | None = None,
     *,
-    height: int = 1,
-    width: int = 1,
+    height: Dim = 1,
+    width: Dim = 1,
     scale_height: float | None = None,
     scale_width: float | None = None,
     mode: Literal[

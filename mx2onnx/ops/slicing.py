@@ -8,11 +8,12 @@ import numpy as np
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Ints, Number
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.reshaping import flat_places, reshape_to, resized
 
-Bounds: TypeAlias = tuple[int | None, ...]
+Bounds: TypeAlias = tuple[Dim | None, ...]
+Steps: TypeAlias = tuple[int | None, ...]
 
 _END = int(np.iinfo(np.int64).max)
 
@@ -28,10 +29,11 @@ def sliced(g: Builder, data: Value, slices: Mapping[int, slice]) -> Value:
     for axis, part in slices.items():
         axis, start, stop, step = data.axis(axis), part.start, part.stop, part.step or 1
         if step < 0:
-            start, stop = (None if bound is None else ~bound for bound in (start, stop))
-        start, stop, step = start or 0, _END if stop is None else stop, abs(step)
+            start, stop = (None if bound is None else -1 - bound for bound in (start, stop))
+        start, stop, step = 0 if start is None else start, _END if stop is None else stop, abs(step)
         size = data.sizes[axis]
-        kept = None if size is None else len(range(size)[start:stop:step])
+        is_fixed = isinstance(start, int) and isinstance(stop, int)
+        kept = len(range(size)[start:stop:step]) if size is not None and is_fixed else None
         if (start, stop, step) != (0, _END, 1) and (size is None or kept != size):
             cuts.append((start, stop, axis, step))
             sizes[axis] = kept
@@ -54,7 +56,7 @@ def reverse(g: Builder, data: Value, *, axis: Ints) -> Value:
 
 
 @translates("slice", "crop", "_sparse_slice", "_npi_slice", "_npx_slice")
-def slice_(g: Builder, data: Value, *, begin: Bounds, end: Bounds, step: Bounds = ()) -> Value:
+def slice_(g: Builder, data: Value, *, begin: Bounds, end: Bounds, step: Steps = ()) -> Value:
     step += (None,) * (len(begin) - len(step))  # MXNet would not run that, but exported it.
     if not len(begin) == len(end) == len(step):
         raise InputError(f"begin={begin}, end={end} and step={step} differ in length")
@@ -62,7 +64,9 @@ def slice_(g: Builder, data: Value, *, begin: Bounds, end: Bounds, step: Bounds 
 
 
 @translates("slice_axis")
-def slice_axis(g: Builder, data: Value, *, axis: int, begin: int, end: int | None) -> Value:
+def slice_axis(g: Builder, data: Value, *, axis: int, begin: Dim, end: Dim | None) -> Value:
+    if isinstance(begin, Value) or isinstance(end, Value):
+        return sliced(g, data, {axis: slice(begin, end)})
     size = data.sizes[data.axis(axis)]
     if size is not None and not all(-size <= (bound or 0) <= size for bound in (begin, end)):
         raise InputError(f"{begin}:{end} lies outside axis {axis} of {data.shape}")
@@ -119,7 +123,7 @@ def _window(g: Builder, data: Value, like: Value, starts: Mapping[int, Dim]) -> 
 
 @translates("_slice_assign", "_crop_assign", "_npi_slice_assign")
 def slice_assign(
-    g: Builder, lhs: Value, rhs: Value, *, begin: Bounds, end: Bounds, step: Bounds = ()
+    g: Builder, lhs: Value, rhs: Value, *, begin: Bounds, end: Bounds, step: Steps = ()
 ) -> Value:
     places = slice_(g, flat_places(g, lhs), begin=begin, end=end, step=step)
     parts = lhs, places, g.Expand(rhs, g.dims(places))
@@ -129,6 +133,6 @@ def slice_assign(
 
 @translates("_slice_assign_scalar", "_crop_assign_scalar", "_npi_slice_assign_scalar")
 def slice_assign_scalar(
-    g: Builder, data: Value, *, scalar: float = 0.0, begin: Bounds, end: Bounds, step: Bounds = ()
+    g: Builder, data: Value, *, scalar: Number = 0.0, begin: Bounds, end: Bounds, step: Steps = ()
 ) -> Value:
-    return slice_assign(g, data, g.constant(scalar, data.np_type), begin=begin, end=end, step=step)
+    return slice_assign(g, data, g.scalar(scalar, data.np_type), begin=begin, end=end, step=step)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,8 +30,10 @@ from mx2onnx.ops.registry import (
     inputs_read,
     operator_name,
 )
+from mx2onnx.ops.size_formulas import compute, require
 from mx2onnx.ops.tails import plain_kernels
 from mx2onnx.source.old_operators import float_for
+from mx2onnx.source.size_formulas import conditions, formulas, size_inputs, with_values
 from mx2onnx.source.symbol import Node, Port, Symbol
 
 
@@ -145,7 +148,8 @@ def translate_node(
     translation = REGISTRY.get(operator_name(node))
     if translation is None:
         raise UnsupportedError("this operator has no translation")
-    keywords = translation.keywords(attributes_of(node))
+    inputs, plain, computed = _with_formulas_computed(g, node, inputs)
+    keywords = translation.keywords(attributes_of(plain), computed)
     if SUBGRAPHS in translation.signature.parameters:
         keywords[SUBGRAPHS] = subgraphs
     if NUMPY_SHAPES in translation.signature.parameters:
@@ -164,6 +168,25 @@ def translate_node(
         return [g.reshape(value, [1]) if value.rank == 0 else value for value in outputs]
 
 
+def _with_formulas_computed(
+    g: Builder, node: Node, inputs: list[Value]
+) -> tuple[list[Value], Node, dict[str, Any]]:
+    """The operator's own inputs, the node with its fixed attributes, and the other attributes."""
+    if not (count := len(size_inputs(node))):
+        return inputs, node, {}
+    inputs, sized = inputs[:-count], inputs[-count:]
+    with g.scope(node.name):
+        values = {name: compute(g, formula, sized) for name, formula in formulas(node).items()}
+        inputs[:1] = [require(g, first, conditions(node), sized) for first in inputs[:1]]
+    computed = {
+        name: value
+        for name, value in values.items()
+        if any(isinstance(each, Value) for each in (value if type(value) is tuple else [value]))
+    }
+    fixed = {name: value for name, value in values.items() if name not in computed}
+    return inputs, with_values(node, fixed), computed
+
+
 def untranslatable(symbol: Symbol) -> dict[str, list[str]]:
     """Each operator or attribute that has no translation, with the nodes that use it."""
     problems: dict[str, list[str]] = defaultdict(list)
@@ -174,7 +197,7 @@ def untranslatable(symbol: Symbol) -> dict[str, list[str]]:
             problems[node.op + custom].append(node.name)
             continue
         try:
-            translation.keywords(attributes_of(node))
+            translation.keywords(attributes_of(with_values(node, {})), formulas(node))
         except InputError as error:
             problems[f"{node.op} ({error})"].append(node.name)
     return dict(problems)

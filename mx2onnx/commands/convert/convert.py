@@ -37,7 +37,7 @@ def convert(
     A zoo name is a plain string: `./NAME` and any Path are files. A name from the Gluon or
     GluonCV zoo needs `params`. `block` is `FILE.py:FUNCTION`, which builds the block for weights.
 
-    `model` may also be a live HybridBlock. Then `inputs` may be the arrays to call it with, in a
+    `model` may also be a live Gluon block. Then `inputs` may be the arrays to call it with, in a
     list or in a dict by name.
     """
     require_opset(opset)

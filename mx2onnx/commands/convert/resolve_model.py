@@ -10,11 +10,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mx2onnx.bundle.settings import Setting
+from mx2onnx.commands.convert.record_block import has_shapes, needs_shapes, record_block
 from mx2onnx.errors import InputError, argument
 from mx2onnx.families.base import Options
 from mx2onnx.families.catalog import family_taking, find_checkpoint, zoo_family
 from mx2onnx.files.paths import user_path
-from mx2onnx.gluon.save_block import input_names, is_block, run_examples, save_block
+from mx2onnx.gluon.loader import keeping_numpy_mode
+from mx2onnx.gluon.save_block import (
+    TraceError,
+    input_names,
+    is_block,
+    is_plain,
+    run_examples,
+    save_block,
+)
 from mx2onnx.gluon.user_block import build_user_block
 from mx2onnx.gluon.vision import build_zoo_model, in_a_zoo
 from mx2onnx.gluon.vision_recipes import block_recipe, class_names
@@ -49,11 +58,11 @@ def resolve_model(model: Any, inputs: Any, options: Options, archives: Archives)
             )
         if examples:
             options = options.replace(examples=run_examples(model, examples, names))
-        with _traced(model, options, examples) as checkpoint:
+        with _traced(model, options, examples) as (checkpoint, options):
             yield Found(checkpoint, options.replace(class_names=class_names(model)), traced=True)
     elif not isinstance(model, str | PathLike):
         raise InputError(
-            f"the model must be a path, a zoo name or a HybridBlock, not {type(model).__name__}. "
+            f"the model must be a path, a zoo name or a Gluon block, not {type(model).__name__}. "
             "For a Symbol and its weights, use export_model."
         )
     elif examples:
@@ -61,7 +70,7 @@ def resolve_model(model: Any, inputs: Any, options: Options, archives: Archives)
     elif isinstance(model, str) and zoo_family(model):
         yield Found(model, options)
     elif options.block is not None or _names_a_vision_model(model, options, archives):
-        with _load_into_block(model, options, archives) as built:
+        with keeping_numpy_mode(), _load_into_block(model, options, archives) as built:
             yield built
     else:
         yield Found(find_checkpoint(user_path(model), options.params, archives), options)
@@ -116,15 +125,27 @@ def _load_into_block(model: Any, options: Options, archives: Archives) -> Iterat
             inputs = [f"data[batch,3,{built_for['height']},{built_for['width']}]"]
     options = options.replace(params=None, block=None, classes=None, inputs=inputs)
     saved_from = Setting(name="block", value=title, origin="given", detail=f"for {params.name}")
-    with _traced(block, options) as checkpoint:
+    with _traced(block, options) as (checkpoint, options):
         checkpoint = dataclasses.replace(checkpoint, name=name)
         options = options.replace(recipe=recipe, class_names=class_names(block))
         yield Found(checkpoint, options, True, (saved_from,), archives.original(params))
 
 
 @contextmanager
-def _traced(block: Any, options: Options, examples: tuple[Any, ...] = ()) -> Iterator[Checkpoint]:
+def _traced(
+    block: Any, options: Options, examples: tuple[Any, ...] = ()
+) -> Iterator[tuple[Checkpoint, Options]]:
+    """The block's own symbol if it has one, or else a recording of it."""
     names = [spec.name for spec in options.examples or parse_inputs(options.inputs)]
     # Windows cannot remove the weights while they are mapped.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        yield save_block(block, names or input_names(block), Path(scratch), examples)
+        folder, checkpoint = Path(scratch), None
+        try:
+            if not (is_plain(block) and has_shapes(options)):
+                checkpoint = save_block(block, names or input_names(block), folder, examples)
+        except TraceError as error:
+            if not has_shapes(options):
+                raise needs_shapes(block, options, error) from error
+        yield (
+            (checkpoint, options) if checkpoint else record_block(block, options, examples, folder)
+        )

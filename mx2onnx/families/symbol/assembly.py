@@ -34,6 +34,9 @@ class Network:
     weights: Mapping[str, Array]
     symbol_origin: str  # For messages.
     weights_origin: str | None
+    sizes_tried: bool = (
+        False  # Whether the original has been seen to run with each free size moved.
+    )
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,9 @@ def assemble(network: Network, given: Sequence[InputSpec], outputs: Sequence[str
             fixed = ", ".join(f"{word} at {size}" for word, size in sizes.items())
             warn(f"Fixing {fixed}, after {error}")
         else:
-            if not (sizes := _implied_sizes(values, interface, inputs, asked, untold)):
+            if network.sizes_tried or not (
+                sizes := _implied_sizes(values, interface, inputs, asked, untold)
+            ):
                 break
         inputs = [
             replace(spec, dims=[sizes.get(str(dim), dim) for dim in spec.dims or ()])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mx2onnx.bundle.settings import Setting
-from mx2onnx.errors import all_at_once, first_few, plural, warn
+from mx2onnx.errors import first_few, plural, warn
 from mx2onnx.families.base import Converted, Options
 from mx2onnx.families.symbol.assembly import Network, assemble
 from mx2onnx.families.symbol.gluonts import Predictor, read_predictor
@@ -15,6 +15,7 @@ from mx2onnx.families.symbol.photos import add_photo_settings
 from mx2onnx.families.symbol.settings import Settings
 from mx2onnx.families.symbol.training_heads import require_prediction, training_heads, without
 from mx2onnx.families.symbol.variables import check_names, read_variables
+from mx2onnx.parity import block_outputs
 from mx2onnx.source.input_specs import InputSpec, parse_inputs
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.matching import match_weights
@@ -36,16 +37,22 @@ class Reading:
 def convert(model: Checkpoint, options: Options) -> Converted:
     read = read_checkpoint(model, options)
     symbol = read.network.symbol
-    _, assembled = all_at_once(
-        lambda: None if options.cut_at else require_prediction(symbol, read.network.symbol_origin),
-        lambda: assemble(read.network, read.given, output_names(symbol)),
-    )
+    if not options.cut_at:  # First, since the cut may remove whatever else would be refused.
+        require_prediction(symbol, read.network.symbol_origin)
+    assembled = assemble(read.network, read.given, output_names(symbol))
     if read.unused:
         count = plural(len(read.unused), "weight")
         warn(f"Leaving out {count} that the symbol does not use: {first_few(read.unused)}")
     settings = read.settings
-    settings.precision, settings.examples = assembled.precision, assembled.examples
-    files = {"symbol": read.checkpoint.symbol, "params": read.checkpoint.params}
+    settings.precision, settings.examples = (
+        assembled.precision,
+        {**assembled.examples, **options.recorded_at},
+    )
+    files = {
+        "symbol": read.checkpoint.symbol,
+        "params": read.checkpoint.params,
+        block_outputs.ROLE: options.block_outputs,
+    }
     converted = Converted(
         {"model": assembled.graph},
         {role: path for role, path in files.items() if path is not None},
@@ -92,7 +99,13 @@ def read_checkpoint(checkpoint: Checkpoint, options: Options) -> Reading:
     read = {node.name for node in read_variables(symbol)}
     return Reading(
         checkpoint,
-        Network(symbol, weights, origin, checkpoint.params.name if checkpoint.params else None),
+        Network(
+            symbol,
+            weights,
+            origin,
+            checkpoint.params.name if checkpoint.params else None,
+            options.block_outputs is not None,
+        ),
         [spec for spec in given if spec.name in read],
         sorted(weights.keys() - variables),
         settings,

@@ -14,7 +14,7 @@ from mx2onnx.families.symbol.settings import Settings
 from mx2onnx.files.reading import read_json
 from mx2onnx.gluon.child import CrashError, Hosted
 from mx2onnx.gluon.runner import Runner, Shape
-from mx2onnx.ops.fragments import fragment
+from mx2onnx.ops.fragments import fragment, without_formulas
 from mx2onnx.ops.registry import inputs_read, is_one_of
 from mx2onnx.ops.translate import operator_nodes
 from mx2onnx.source.symbol import Port, Symbol
@@ -165,3 +165,27 @@ class LiveCheckpoint:
                     entries.append({"op": "null", "name": f"{LABEL}{len(entries)}", "inputs": []})
         heads = [[port.node.index, port.output, 0] for port in self._symbol.heads]
         return json.dumps(document | {"heads": heads}, ensure_ascii=False)
+
+
+class LiveRecording(LiveCheckpoint):
+    """A plain block's recording. MXNet can load it only once its formulas have been worked out."""
+
+    _has_run = False
+
+    def notes(self) -> list[str]:
+        if self._has_run:
+            return [
+                "These inputs ran through the recording of the block, since a bundle never runs "
+                f"your code. To compare with the block itself, add {Give('outputs', to='verify')}."
+            ]
+        return ["The expected outputs are the live block's, kept when it was converted."]
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        def run(symbol: Symbol, arrays: Mapping[str, Array]) -> list[Array]:
+            return list(self.call("run", symbol_json(symbol), arrays).outputs)
+
+        self._has_run = True
+        return run(without_formulas(self._symbol, inputs, run), inputs)
+
+    def _loadable(self) -> str:
+        return self._respelt

@@ -1,6 +1,7 @@
 """Inputs that would expose a fault in a converted checkpoint, with MXNet's outputs for them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,14 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import Piece
 from mx2onnx.errors import Give, NoReferenceError
-from mx2onnx.families.symbol.live import LiveCheckpoint
+from mx2onnx.families.symbol.live import LiveCheckpoint, LiveRecording
 from mx2onnx.families.symbol.outputs import cut
 from mx2onnx.families.symbol.settings import Settings
 from mx2onnx.families.symbol.training_heads import without
 from mx2onnx.gluon.child import CrashError
 from mx2onnx.gluon.internals import Internals
 from mx2onnx.ops.fragments import dependents, draws
+from mx2onnx.parity import block_outputs
 from mx2onnx.parity.inputs.sizes import Sizes, choose_sizes, shapes_at
 from mx2onnx.parity.inputs.uses import readers, uses_of
 from mx2onnx.parity.inputs.values import generate_inputs
@@ -39,7 +41,8 @@ class SymbolReference(Reference):
         inputs = (node for node in self._symbol.variables() if node.name in names)
         self._uses = {node.name: list(uses_of(node, read_by)) for node in inputs}
         self._random = dependents(self._symbol, draws)
-        self._live = LiveCheckpoint(
+        self._piece, self._block_outputs = piece, sources.get(block_outputs.ROLE)
+        self._live = (LiveRecording if self._block_outputs else LiveCheckpoint)(
             self._symbol, sources["symbol"], sources.get("params"), settings
         )
 
@@ -53,7 +56,10 @@ class SymbolReference(Reference):
         self._live.close()
 
     def run(self, piece: str, inputs: Mapping[str, Array]) -> Sequence[Array | None]:
-        pairs = zip(self._symbol.heads, self._live.run(inputs), strict=True)
+        return self._without_random(self._live.run(inputs))
+
+    def _without_random(self, outputs: Sequence[Array | None]) -> Sequence[Array | None]:
+        pairs = zip(self._symbol.heads, outputs, strict=True)
         return [None if head.node in self._random else output for head, output in pairs]
 
     def internals(self, piece: str) -> Internals:
@@ -65,6 +71,9 @@ class SymbolReference(Reference):
 
     def samples(self, piece: str) -> Iterator[Sample]:
         """Some of MXNet's kernels fail at sizes that its inference accepts. Others are tried."""
+        if self._block_outputs:
+            kept = block_outputs.read_block_outputs(self._block_outputs, self._piece)
+            return (replace(each, outputs=self._without_random(each.outputs)) for each in kept)
         failed: list[Sizes] = []
         samples: list[Sample] = []
         while True:

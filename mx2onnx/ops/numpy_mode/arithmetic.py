@@ -7,6 +7,7 @@ import numpy as np
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
+from mx2onnx.ops.attributes import Number
 from mx2onnx.ops.binary import BINARY, PREDICATES, scalar_operands
 from mx2onnx.ops.precision import Elementwise, computed_in, integers_through_float32, is_float
 from mx2onnx.ops.registry import translates
@@ -113,12 +114,12 @@ def _register_tensors(name: str, function: Elementwise) -> None:
 
 def _register_number(name: str, function: Elementwise, order: int = 1) -> None:
     @translates(f"_npi_{name}_scalar")
-    def with_number(g: Builder, data: Value, *, scalar: float = 1, is_int: bool = True) -> Value:
+    def with_number(g: Builder, data: Value, *, scalar: Number = 1, is_int: bool = True) -> Value:
         if "true_divide" in name and not is_float(data):
             data = g.cast(data, np.float32)
         # These take the number in the tensor's type: True == 2 holds.
         if name.startswith("bitwise") or (name in _LOGIC and data.np_type == np.bool_):
-            return function(g, data, g.constant(scalar, data.np_type))
+            return function(g, data, g.scalar(scalar, data.np_type))
         return function(g, *scalar_operands(g, data, scalar, is_int)[::order])
 
 

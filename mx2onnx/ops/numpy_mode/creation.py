@@ -5,9 +5,9 @@ import numpy as np
 from mx2onnx.arrays import FLOAT32, DType
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.value import Value
+from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops import creation
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims, Ints, Number
 from mx2onnx.ops.indexing import index_array
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.transposing import move_axis
@@ -18,29 +18,29 @@ translates("_npi_arange")(creation.arange)
 
 
 @translates("_npi_zeros")
-def zeros(g: Builder, *, shape: Ints = (), dtype: DType = FLOAT32) -> Value:
+def zeros(g: Builder, *, shape: Dims = (), dtype: DType = FLOAT32) -> Value:
     return creation.zeros(g, shape=shape, dtype=dtype, numpy_shapes=True)
 
 
 @translates("_npi_ones")
-def ones(g: Builder, *, shape: Ints = (), dtype: DType = FLOAT32) -> Value:
+def ones(g: Builder, *, shape: Dims = (), dtype: DType = FLOAT32) -> Value:
     return creation.ones(g, shape=shape, dtype=dtype, numpy_shapes=True)
 
 
 @translates("_npi_full_like")
-def full_like(g: Builder, a: Value, *, fill_value: float, dtype: DType | None = None) -> Value:
-    return g.full(g.dims(a), fill_value, a.np_type if dtype is None else dtype)
+def full_like(g: Builder, a: Value, *, fill_value: Number, dtype: DType | None = None) -> Value:
+    return g.Expand(g.scalar(fill_value, a.np_type if dtype is None else dtype), g.dims(a))
 
 
 @translates("_npi_eye")
-def eye(g: Builder, *, N: int, M: int | None = None, k: int = 0, dtype: DType = FLOAT32) -> Value:
+def eye(g: Builder, *, N: Dim, M: Dim | None = None, k: Dim = 0, dtype: DType = FLOAT32) -> Value:
     if M == 0:  # The classic operator would make that a square.
         return zeros(g, shape=(N, 0), dtype=dtype)
-    return creation.eye(g, N=N, M=M or N, k=k, dtype=dtype)
+    return creation.eye(g, N=N, M=N if M is None else M, k=k, dtype=dtype)
 
 
 @translates("_npi_identity")
-def identity(g: Builder, *, shape: Ints = (), dtype: DType = FLOAT32) -> Value:
+def identity(g: Builder, *, shape: Dims = (), dtype: DType = FLOAT32) -> Value:
     if len(shape) != 2 or shape[0] != shape[1]:
         raise InputError(f"shape={shape} is not a square")
     return eye(g, N=shape[0], dtype=dtype)

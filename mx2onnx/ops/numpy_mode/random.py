@@ -9,7 +9,7 @@ from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops import distributions
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims
 from mx2onnx.ops.distributions import exponential
 from mx2onnx.ops.elementary import expm1, sigmoid
 from mx2onnx.ops.random import SAMPLERS, Sampler
@@ -35,7 +35,7 @@ def _draw(
     sampler: Sampler,
     tensors: Sequence[Value],
     numbers: Sequence[float | None],
-    size: Ints | None,
+    size: Dims | None,
     dtype: DType = FLOAT32,
     prepends_size: bool = False,
 ) -> Value:
@@ -55,7 +55,7 @@ def _register(suffix: str, prepends_size: bool) -> None:
         *tensors: Value,
         loc: float | None,
         scale: float | None,
-        size: Ints | None = None,
+        size: Dims | None = None,
         dtype: DType = FLOAT32,
     ) -> Value:
         return _draw(g, SAMPLERS["normal"], tensors, [loc, scale], size, dtype, prepends_size)
@@ -66,7 +66,7 @@ def _register(suffix: str, prepends_size: bool) -> None:
         *tensors: Value,
         low: float | None,
         high: float | None,
-        size: Ints | None = None,
+        size: Dims | None = None,
         dtype: DType = FLOAT32,
     ) -> Value:
         return _draw(g, SAMPLERS["uniform"], tensors, [low, high], size, dtype, prepends_size)
@@ -82,17 +82,17 @@ def _register_family(name: str) -> None:
         *tensors: Value,
         loc: float | None,
         scale: float | None,
-        size: Ints | None = None,
+        size: Dims | None = None,
     ) -> Value:
         return _draw(g, _BY_LOCATION[name], tensors, [loc, scale], size)
 
     def by_scale(
-        g: Builder, *tensors: Value, scale: float | None = 1, size: Ints | None = None
+        g: Builder, *tensors: Value, scale: float | None = 1, size: Dims | None = None
     ) -> Value:
         return _draw(g, _BY_SCALE[name], tensors, [scale], size)
 
     def by_shape(
-        g: Builder, *tensors: Value, a: float | None = None, size: Ints | None = None
+        g: Builder, *tensors: Value, a: float | None = None, size: Dims | None = None
     ) -> Value:
         return _draw(g, _BY_SHAPE[name], tensors, [a], size)
 
@@ -110,7 +110,7 @@ def gamma(
     *tensors: Value,
     shape: float | None,
     scale: float | None,
-    size: Ints | None = None,
+    size: Dims | None = None,
     dtype: DType = FLOAT32,
 ) -> Value:
     return _draw(g, distributions.gamma, tensors, [shape, scale], size, dtype)
@@ -123,7 +123,7 @@ def bernoulli(
     prob: float | None,
     logit: float | None,
     is_logit: bool,
-    size: Ints | None = None,
+    size: Dims | None = None,
     dtype: DType = FLOAT32,
 ) -> Value:
     def sampler(g: Builder, dims: Sequence[Dim], given: Value) -> Value:

@@ -4,35 +4,35 @@ from typing import Literal
 
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.value import Value
+from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops import identity, reshaping, transposing
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims, Ints
 from mx2onnx.ops.broadcasting import stretch
 from mx2onnx.ops.registry import translates
-from mx2onnx.ops.reshaping import along, reshape_to
+from mx2onnx.ops.reshaping import along, least, reshape_to
 
 _COPY, _DROP, _COPY_REST, _MERGE, _SPLIT = -2, -3, -4, -5, -6
 # What the classic Reshape calls them. It cannot drop an axis.
-_CLASSIC_CODES = {_COPY: 0, _COPY_REST: -2, _MERGE: -3, _SPLIT: -4}
+_CLASSIC_CODES: dict[Dim, int] = {_COPY: 0, _COPY_REST: -2, _MERGE: -3, _SPLIT: -4}
 
 translates("_np_copy", "_npi_copy")(identity.copy)
 translates("_np_squeeze", "_npi_squeeze")(reshaping.squeeze)
 
 
 @translates("_np_reshape")
-def reshape(g: Builder, a: Value, *, newshape: Ints, order: Literal["C"] = "C") -> Value:
-    if min(newshape, default=0) < -1:
+def reshape(g: Builder, a: Value, *, newshape: Dims, order: Literal["C"] = "C") -> Value:
+    if least(newshape) < -1:
         raise InputError(f"newshape={newshape} has a size below -1")
     return reshape_to(g, a, newshape)
 
 
 @translates("_npx_reshape", "_npi_reshape")
 def reshape_by_codes(
-    g: Builder, a: Value, *, newshape: Ints, reverse: bool = False, order: Literal["C"] = "C"
+    g: Builder, a: Value, *, newshape: Dims, reverse: bool = False, order: Literal["C"] = "C"
 ) -> Value:
-    if min(newshape, default=0) >= -1:
+    if least(newshape) >= -1:
         return reshape_to(g, a, newshape)
-    if 0 in newshape or min(newshape) < _SPLIT:
+    if 0 in newshape or least(newshape) < _SPLIT:
         raise InputError(f"newshape={newshape} does not fit its input {a.shape}")
     direction = -1 if reverse else 1
     dropped, read = [], 0
@@ -40,7 +40,8 @@ def reshape_by_codes(
         if code == _DROP:
             dropped.append(a.axis(~read if reverse else read))
         # A split reads one axis, and each of the two sizes after it is counted as reading one.
-        read += {_COPY_REST: a.rank - read, _MERGE: 2, _SPLIT: -1}.get(code, 1)
+        axes_read: dict[Dim, int] = {_COPY_REST: a.rank - read, _MERGE: 2, _SPLIT: -1}
+        read += axes_read.get(code, 1)
     a = reshaping.squeeze(g, a, axis=tuple(dropped))
     shape = tuple(_CLASSIC_CODES.get(code, code) for code in newshape if code != _DROP)
     return reshaping.reshape(g, a, shape=shape, reverse=reverse) if shape else reshape_to(g, a, [])
@@ -63,8 +64,8 @@ def move_axes(g: Builder, a: Value, *, source: Ints, destination: Ints) -> Value
 
 
 @translates("_npi_broadcast_to")
-def broadcast_to(g: Builder, array: Value, *, shape: Ints = ()) -> Value:
-    if len(shape) < array.rank or any(size < 0 and size != _COPY for size in shape):
+def broadcast_to(g: Builder, array: Value, *, shape: Dims = ()) -> Value:
+    if len(shape) < array.rank or least(size for size in shape if size != _COPY) < 0:
         raise InputError(f"it cannot broadcast {array.shape} to {shape}")
     array = along(g, array, len(shape) - array.rank, len(shape))
     return stretch(g, array, {axis: size for axis, size in enumerate(shape) if size != _COPY})

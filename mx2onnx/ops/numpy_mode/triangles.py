@@ -1,7 +1,7 @@
 """Diagonals and triangles of matrices."""
 
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.value import Value
+from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops import diagonals
 from mx2onnx.ops.reduction import REDUCTIONS
 from mx2onnx.ops.registry import translates
@@ -28,7 +28,7 @@ def trace(g: Builder, data: Value, *, offset: int = 0, axis1: int = 0, axis2: in
 
 def _register_triangle(name: str, upper: bool) -> None:
     @translates(name)
-    def translation(g: Builder, data: Value, *, k: int = 0) -> Value:
+    def translation(g: Builder, data: Value, *, k: Dim = 0) -> Value:
         if data.rank == 1:  # A vector stands for each row of a square.
             data = g.Expand(data, g.dims(data) * 2)
         return g.Trilu(data, g.scalar(k), upper=int(upper))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mx2onnx.ops.registry import inputs_read, is_one_of, parsed_attributes
 from mx2onnx.parity.inputs.values import LEAST_PIXEL_SCALE, Kind, Meaning, Shape
+from mx2onnx.source.size_formulas import size_inputs
 from mx2onnx.source.symbol import Node, Port, Symbol
 
 
@@ -56,7 +57,8 @@ _KEEP_VALUES = """Reshape Flatten expand_dims squeeze transpose SwapAxis SliceCh
     slice_axis slice_like Concat stack tile repeat reverse broadcast_to broadcast_axis
     broadcast_like Cast amp_cast BlockGrad _copy broadcast_add _plus_scalar _minus_scalar
     _np_reshape _npx_reshape _np_transpose _npi_concatenate _npi_add _npi_add_scalar"""
-_COMPARISONS = "broadcast_lesser broadcast_lesser_equal broadcast_greater broadcast_greater_equal"
+_COMPARISONS = """broadcast_lesser broadcast_lesser_equal broadcast_greater broadcast_greater_equal
+    _npi_less _npi_less_equal _npi_greater _npi_greater_equal"""
 
 
 def index_use(node: Node, position: int) -> Use | None:
@@ -74,7 +76,8 @@ def readers(symbol: Symbol) -> dict[Node, list[tuple[Node, int]]]:
     """The nodes that read each node, with the position at which they do."""
     found = defaultdict(list)
     for node in symbol.nodes(inputs_read):
-        for position, port in enumerate(inputs_read(node)):
+        ports = inputs_read(node)
+        for position, port in enumerate(ports[: len(ports) - len(size_inputs(node))]):
             found[port.node].append((node, position))
     return found
 
@@ -88,11 +91,21 @@ def uses_of(variable: Node, read_by: dict[Node, list[tuple[Node, int]]]) -> Iter
                 yield use
             elif is_one_of(node, _COMPARISONS) and len(node.inputs) == 2:
                 yield Use(Kind.THRESHOLDS, node, node.inputs[1 - position], None)
+            elif _counts_steps(node, read_by):
+                yield Use(Kind.MASK, node, Port(node), None)
             elif _scales_pixels(node):
                 yield Use(Kind.PIXELS, node, Port(node), None)
             elif node not in seen and is_one_of(node, _KEEP_VALUES):
                 seen.add(node)
                 pending.append(node)
+
+
+def _counts_steps(node: Node, read_by: dict[Node, list[tuple[Node, int]]]) -> bool:
+    """Whether it adds up the rows of a mask to make lengths."""
+    if not is_one_of(node, "sum _np_sum"):
+        return False
+    is_by_row = (parsed_attributes(node) or {}).get("axis") in ((1,), (-1,))
+    return is_by_row and any(use.kind is Kind.LENGTHS for use in uses_of(node, read_by))
 
 
 def _scales_pixels(node: Node) -> bool:

@@ -61,7 +61,7 @@ def values_for(
     is_vector = sum(size > 1 for size in shape) <= 1
     number_kind = np.dtype(dtype).kind
     largest = np.iinfo(dtype).max if number_kind in "iu" else 2 ** np.finfo("f4").nmant
-    if limit(Kind.MASK):
+    if limit(Kind.MASK) and len(shape) == 2:
         return np.arange(shape[1]) < _varied_lengths((shape[0], 1), shape[1], 0)
     if number_kind == "b":
         return rng.integers(2, size=shape)

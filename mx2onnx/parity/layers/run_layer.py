@@ -14,7 +14,7 @@ from mx2onnx.errors import NoReferenceError
 from mx2onnx.gluon.child import CrashError
 from mx2onnx.gluon.internals import Internals
 from mx2onnx.graph.digest import digest
-from mx2onnx.ops.fragments import fragment
+from mx2onnx.ops.fragments import fragment, without_formulas
 from mx2onnx.parity.layers.regions import Layer
 from mx2onnx.parity.sensitivity import force_values, seed_draws
 from mx2onnx.runtime.backend import open_graph, runtime_errors
@@ -57,10 +57,10 @@ class MxnetSide:
             for place, (port, tensor) in enumerate(leaves.items())
         }
         inputs = {names[p]: array for p, array in leaves.items() if not isinstance(array, Weight)}
-        return fragment(self.symbol, heads, names), inputs
+        return without_formulas(fragment(self.symbol, heads, names), inputs, self.run), inputs
 
     def run(self, symbol: Symbol, inputs: Mapping[str, Array]) -> list[Array]:
-        text = symbol_json(symbol)
+        text = symbol_json(without_formulas(symbol, inputs, self.run))
         try:
             return list(self.call("run", text, inputs).outputs)
         except CrashError:

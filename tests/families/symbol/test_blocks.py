@@ -96,7 +96,7 @@ def test_what_cannot_be_traced_is_explained(mx, cnn, tmp_path):
     for model, inputs, message in [
         (cnn, [np.ones((1, 5, 8, 8), "f4")], "does not run on the examples"),
         (cnn, [3], "must be an array, not int"),
-        (by_shape, [np.ones((2, 3))], "cannot trace HybridLambda"),
+        (by_shape, (), r"(?s)HybridLambda has no symbol.*inputs=\['x\[DIMS\]'\]"),
         (mx.gluon.nn.Dense(3), (), "weights must be loaded"),
         (mx.sym.var("data"), (), "use export_model"),
         (tmp_path, [np.ones(2)], "arrays are inputs for a live block"),

@@ -61,3 +61,14 @@ def test_losses_alone_are_refused_with_the_nodes_to_cut_at(mx, cli, tmp_path, pa
     assert len(verified(model, tmp_path / "losses", cut_at=["loss", "term"]).outputs) == 2
     useful = save(tmp_path / "useful", mx.sym.Group([loss, mx.sym.BlockGrad(scores)]), weights)
     assert len(verified(useful, tmp_path / "out").outputs) == 2
+
+
+def test_what_a_cut_would_remove_is_not_held_against_a_loss(mx, cli, tmp_path):
+    scores = dense(mx.sym.var("data"), 4, "fc")
+    spread = mx.sym.LRN(scores.reshape((0, 4, 1, 1)), nsize=2) - mx.sym.var("targets")
+    loss = mx.sym.MakeLoss(mx.sym.sum(spread))
+    model = save(tmp_path, loss, weights_for(scores, {"data": (2, 3)}))
+    refused = cli("convert", model, "-o", tmp_path / "out").err
+    assert "such as with --cut-at fc." in refused and "--input" not in refused
+    assert "LRN" not in refused
+    assert "PASSED" in cli("convert", model, "-o", tmp_path / "out", "--cut-at", "fc").out

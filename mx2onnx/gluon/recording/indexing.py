@@ -1,0 +1,169 @@
+"""`x[key]` and `x[key] = value` as operators.
+
+MXNet's own Python picks its way by the sizes at hand, so recording that would fix them all. It is
+left only the rare keys: arrays of indices on several axes that are not the first ones.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mx2onnx.gluon.recording.sizes import Size, plain
+from mx2onnx.gluon.recording.tape import Tape, View
+from mx2onnx.source.symbol import Port
+
+
+def get_item(tape: Tape, original: Callable[..., Any], array: Any, key: Any) -> Any:
+    if (index := _Index.of(tape, array, key)) is None:
+        return original(array, key)
+    base, calls = tape.slot(array), tape.operator_calls
+    try:
+        result = tape.unrecorded(original, array, key)
+    except IndexError:  # This is how `for row in x` ends.
+        plain(array.shape[:1], Size.fixed)
+        raise
+    if result is not array:
+        whole, view = tape.port(array), None
+        if tape.operator_calls == calls:  # No operator ran, so MXNet shares the memory.
+            write = functools.partial(index.write, rank=result.ndim)
+            view = View(base, index.read, write, whole)
+        tape.made([result], [index.read(whole)], view)
+    return result
+
+
+def set_item(tape: Tape, original: Callable[..., Any], array: Any, key: Any, value: Any) -> None:
+    if _is_mxnets(key) and key.dtype == bool and isinstance(value, int | float):
+        whole, mask = tape.port(array), tape.port(key)
+        for axis in range(key.ndim, array.ndim):
+            mask = tape.add("_npi_expand_dims", mask, axis=axis)
+        filled = tape.add("_npi_full_like", whole, fill_value=value * 1.0)
+        tape.unrecorded(original, array, key, value)
+        tape.overwrote(array, tape.add("_npi_where", mask, filled, whole))
+        return
+    index = _Index.of(tape, array, key)
+    if index is None or not index.is_writable:
+        original(array, key, value)
+        return
+    whole, dtype = tape.port(array), np.dtype(array.dtype).name
+    if _is_mxnets(value):
+        part = tape.port(value)
+        part = part if value.dtype == array.dtype else tape.add("Cast", part, dtype=dtype)
+        written = index.write(whole, part, value.ndim)
+    elif isinstance(value, int | float | np.number | np.bool_):
+        written = index.fill(whole, value if isinstance(value, Size) else float(value))
+    else:
+        value = plain(value, Size.fixed)
+        values = np.array(value, dtype, ndmin=1)
+        is_all = index.is_whole and values.shape == array.shape  # As in `nd.array(values)`.
+        part = tape.constant(values)
+        written = part if is_all else index.write(whole, part, values.ndim)
+    tape.unrecorded(original, array, key, value)
+    tape.overwrote(array, written)
+
+
+def _is_mxnets(item: object) -> bool:
+    return hasattr(type(item), "asnumpy")
+
+
+def _is_integer(item: object) -> bool:
+    return isinstance(item, int | np.integer) and not isinstance(item, bool)
+
+
+class _Index:
+    """A key with an entry for each axis: an integer, a slice or the port of an array of indices."""
+
+    def __init__(self, tape: Tape, array: Any, entries: Sequence[Any], ranks: Sequence[int]):
+        self._tape, self._entries = tape, entries  # They include each None.
+        self._is_numpy = hasattr(array, "reshape_view")
+        axes = [entry for entry in entries if entry is not None]
+        self._arrays = {axis: each for axis, each in enumerate(axes) if isinstance(each, Port)}
+        parts = list(map(_as_slice, axes))
+        self._bounds = {
+            "begin": tuple(part.start for part in parts),
+            "end": tuple(part.stop for part in parts),
+            "step": tuple(plain(part.step, Size.fixed) for part in parts),
+        }
+        self._is_cut = any(each is not None for side in self._bounds.values() for each in side)
+        self.is_whole = not self._is_cut and not self._arrays and len(axes) == len(entries)
+        self._leads = list(self._arrays) == list(range(len(self._arrays)))
+        self.is_writable = not self._arrays or (self._leads and not self._is_cut)
+        kept = sum(each is None or type(each) is slice for each in entries)
+        self._rank = max(kept + max(ranks, default=0), not self._is_numpy)
+        self._shape = array.shape
+
+    @classmethod
+    def of(cls, tape: Tape, array: Any, key: Any) -> "_Index | None":
+        given = list(key) if type(key) is tuple else [key]
+        rest = [slice(None)] * (array.ndim - sum(e is not None and e is not ... for e in given))
+        at = next((place for place, each in enumerate(given) if each is ...), len(given))
+        entries, ranks = [], []
+        for entry in [*given[:at], *rest, *given[at + 1 :]]:
+            if not (entry is None or type(entry) is slice or _is_integer(entry)):
+                indices = entry if _is_mxnets(entry) else np.array(plain(entry, Size.fixed))
+                if np.dtype(indices.dtype).kind not in "iuf":
+                    return None
+                ranks.append(indices.ndim)
+                entry = tape.port(entry) if indices is entry else tape.constant(indices)
+            entries.append(entry)
+        index = cls(tape, array, entries, ranks)
+        is_mixed = ranks and any(each is None or _is_integer(each) for each in entries)
+        return None if is_mixed or (ranks[1:] and not index._leads) else index
+
+    def read(self, whole: Port) -> Port:
+        add, part = self._tape.add, self._box(whole)
+        if len(self._arrays) > 1:
+            return add("gather_nd", part, self._coordinates())
+        for axis, indices in self._arrays.items():
+            part = add("take", part, indices, axis=axis, mode="wrap")
+        for axis, entry in enumerate(self._entries):
+            if entry is None:
+                part = add("expand_dims", part, axis=axis)
+        if dropped := tuple(axis for axis, each in enumerate(self._entries) if _is_integer(each)):
+            part = add("_np_squeeze" if self._is_numpy else "squeeze", part, axis=dropped)
+        return part
+
+    def write(self, whole: Port, part: Port, rank: int) -> Port:
+        """`whole` with `part`, which has this rank, stretched over the place that is indexed."""
+        add = self._tape.add
+        if rank > self._rank:
+            squeeze = "_np_squeeze" if self._is_numpy else "squeeze"
+            part = add(squeeze, part, axis=tuple(range(rank - self._rank)))
+        for _ in range(self._rank - rank):
+            part = add("expand_dims", part, axis=0)
+        if self._rank:
+            part = add("broadcast_like", part, self.read(whole))
+        elif not self.is_whole:  # MXNet's reshape_like takes no scalar.
+            part = add("_np_reshape", part, newshape=(1,))
+        if self._arrays:
+            return add("_scatter_set_nd", whole, part, self._coordinates(), shape=self._shape)
+        if self.is_whole:
+            return part
+        part = add("reshape_like", part, self._box(whole))
+        return add("_slice_assign", whole, part, **self._bounds) if self._is_cut else part
+
+    def fill(self, whole: Port, number: Any) -> Port:
+        add = self._tape.add
+        if self._is_cut:
+            return add("_slice_assign_scalar", whole, scalar=number, **self._bounds)
+        filled = add("_npi_full_like", self.read(whole), fill_value=number)
+        return self.write(whole, filled, self._rank)
+
+    def _box(self, whole: Port) -> Port:
+        return self._tape.add("slice", whole, **self._bounds) if self._is_cut else whole
+
+    def _coordinates(self) -> Port:
+        """The arrays of indices, broadcast against each other and stacked."""
+        add = self._tape.add
+        parts = [add("Cast", each, dtype="int32") for each in self._arrays.values()]
+        zeros = [add("zeros_like", each) for each in parts]
+        zero = functools.reduce(functools.partial(add, "broadcast_add"), zeros)
+        parts = [add("broadcast_add", each, zero) for each in parts]
+        return add("stack", *parts, num_args=len(parts))
+
+
+def _as_slice(entry: Any) -> slice:
+    if not _is_integer(entry):
+        return entry if type(entry) is slice else slice(None)
+    return slice(entry, None if entry == -1 else entry + 1)
