@@ -21,7 +21,9 @@ def fed(bundle, photos, **flags):
 
 
 def raw(photos, side=224):
-    images = [Image.open(path).resize((side, side)) for path in sorted(photos.iterdir())]
+    """Scaled as by Pillow in MXNet's time, which always began with the width."""
+    opened = map(Image.open, sorted(photos.iterdir()))
+    images = [each.resize((side, each.height)).resize((side, side)) for each in opened]
     return np.float32(images).transpose(0, 3, 1, 2)
 
 

@@ -69,9 +69,14 @@ def export(
     if format == "transformers":
         from mx2onnx.commands.export.stock.folder import export_folder
 
-        shaping = {"piece": piece, "inputs": inputs or None, "preprocess": preprocess or None}
-        shaping |= {"opset": None if opset == OPSET else opset, "nms": None if nms else False}
-        shaping["precision"] = None if precision == "float32" else precision
+        shaping: dict[str, object] = {
+            "piece": piece,
+            "inputs": inputs or None,
+            "preprocess": preprocess or None,
+            "opset": None if opset == OPSET else opset,
+            "nms": None if nms else False,
+            "precision": None if precision == "float32" else precision,
+        }
         _require_none_for_folder(shaping | vars(pixels))
         return export_folder(opened, user_path(output), search, data, force=force)
 

@@ -84,7 +84,7 @@ class PhotoCheck:
         if data and data.files:
             paths = data.read_from()
             for index in spread(len(paths), TRIAL_ROWS):
-                yield np.atleast_3d(read_image(paths[index], image.mode)[0])
+                yield np.atleast_3d(np.asarray(read_image(paths[index], image.mode)[0]))
         height, width = framing.size or framing.sides[:1] * 2 or _USUAL_SIZES[0]
         sizes = [(math.ceil(height * a) or 1, math.ceil(width * b)) for a, b in _SHARES]
         rng = np.random.default_rng(0)

@@ -31,7 +31,7 @@ class _Taps(NamedTuple):
 
     places: Value
     weights: Value
-    count: int | Value
+    number: int | Value  # Of taps.
 
 
 def scale(g: Builder, photos: Value, down: Axis, across: Axis, filter: str) -> Value:
@@ -186,14 +186,14 @@ def _weighted_sum(
         pixels = g.cast(g.Gather(image, g.Gather(taps.places, tap)), dtype)
         return each(pixels * g.Gather(weights, tap))
 
-    if isinstance(taps.count, int):
-        return sum(map(term, range(1, taps.count)), term(0))
+    if isinstance(taps.number, int):
+        return sum(map(term, range(1, taps.number)), term(0))
 
     def body() -> list[Value]:
         tap, proceeds = g.input("tap", np.int64, []), g.input("proceeds", bool, [])
         return [proceeds, g.input("sum", dtype, [None] * 4) + term(tap + 1)]
 
-    total = g.Loop(taps.count - 1, g.constant(True), term(0), body=g.subgraph(body))
+    total = g.Loop(taps.number - 1, g.constant(True), term(0), body=g.subgraph(body))
     return g.declare(total, [None] * 4, dtype)
 
 
