@@ -6,8 +6,10 @@ curl 127.0.0.1:8000/translate -H 'Content-Type: application/json' -d '{"text": "
 
 import argparse
 import multiprocessing
+import re
 import signal
 import warnings
+from typing import Annotated
 
 import litserve
 from fastapi.exceptions import RequestValidationError
@@ -18,10 +20,14 @@ import mx2onnx
 
 MAX_CHARACTERS = 2_000  # One long text keeps its whole batch waiting.
 MAX_BYTES = 32_000  # JSON can spend 12 on one character.
+STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
+LINE_BREAK = re.compile(r"([\n\r\v\f\x85\u2028\u2029]+)")
+
+Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 
 
-class Sentence(BaseModel, extra="forbid"):
-    text: str = Field(max_length=MAX_CHARACTERS)
+class Request(BaseModel, extra="forbid"):
+    text: Text | list[Text]
 
 
 class Translate(litserve.LitAPI):
@@ -34,35 +40,53 @@ class Translate(litserve.LitAPI):
         warnings.filterwarnings("ignore", "Line |The vocabulary lacks", mx2onnx.Mx2onnxWarning)
         self._translator = mx2onnx.Translator(*self._arguments)
 
-    def decode_request(self, request: Sentence) -> str:
+    def decode_request(self, request: Request) -> str | list[str]:
         return request.text
 
-    def predict(self, texts: list[str]) -> list[JSONResponse]:
+    def predict(self, requests: list[str | list[str]]) -> list[JSONResponse]:
+        lists = [[each] if isinstance(each, str) else each for each in requests]
         try:
-            results = self._translator.translate(texts)
+            answers = iter(self._translate([text for texts in lists for text in texts]))
         except mx2onnx.InputError as error:
-            if len(texts) == 1:
+            if len(requests) == 1:
                 return [JSONResponse({"detail": str(error)}, 422)]
-            # Raising would fail the whole batch, so each text is tried alone.
-            return [response for text in texts for response in self.predict([text])]
+            # Raising would fail the whole batch, so each request is tried alone.
+            return [response for each in requests for response in self.predict([each])]
         return [
             JSONResponse(
-                {"text": result.text, "score": result.score, "truncated": result.truncated},
-                headers={"X-Batch-Size": str(len(texts))},
+                next(answers) if isinstance(each, str) else [next(answers) for _ in each],
+                headers={"X-Batch-Size": str(len(requests))},
             )
-            for result in results
+            for each in requests
         ]
+
+    def _translate(self, texts: list[str]) -> list[dict[str, object]]:
+        """All their lines go in one call, and each text gets its own line breaks back."""
+        split = [LINE_BREAK.split(text) for text in texts]  # Lines and breaks take turns.
+        found = iter(self._translator.translate([line for parts in split for line in parts[::2]]))
+        answers = []
+        for parts in split:
+            lines = [next(found) for _ in parts[::2]]
+            parts[::2] = [line.text for line in lines]
+            score, cut = sum(line.score for line in lines), any(line.truncated for line in lines)
+            answers.append({"text": "".join(parts), "score": score, "truncated": cut})
+        return answers
 
 
 def refuse(_: object, error: RequestValidationError) -> JSONResponse:
     """FastAPI's own answer quotes the request, and becomes a 500 if that is not valid Unicode."""
     reasons = "; ".join(each["msg"] for each in error.errors()[:3])
-    return JSONResponse({"detail": f'{reasons}. Send application/json: {{"text": "..."}}'}, 422)
+    advice = 'Send application/json: {"text": "..."} or {"text": ["...", "..."]}'
+    return JSONResponse({"detail": f"{reasons}. {advice}"}, 422)
 
 
 def stop(*_: object) -> None:
     """LitServe stops its processes on Ctrl+C alone, and a service manager sends SIGTERM."""
     if multiprocessing.parent_process() is None:  # The forked workers inherit this handler.
+        for (
+            number
+        ) in STOP_SIGNALS:  # A second one would break off stopping, and leave them running.
+            signal.signal(number, signal.SIG_IGN)
         raise KeyboardInterrupt
 
 
@@ -85,8 +109,13 @@ def main() -> None:
     api = Translate(given.bundle, given.precision, given.batch_size, given.wait)
     server = litserve.LitServer(api, accelerator="cpu", max_payload_size=MAX_BYTES)
     server.app.add_exception_handler(RequestValidationError, refuse)
-    signal.signal(signal.SIGTERM, stop)
-    server.run(given.host, given.port, generate_client_file=False)
+    for number in STOP_SIGNALS:
+        signal.signal(number, stop)
+    try:
+        server.run(given.host, given.port, generate_client_file=False)
+    except KeyboardInterrupt:  # It came while the model loaded, before LitServe looks for one.
+        for child in multiprocessing.active_children():
+            child.terminate()
 
 
 if __name__ == "__main__":

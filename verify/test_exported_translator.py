@@ -1,9 +1,11 @@
 """Exported translators beside their toolkits' own translations, without mx2onnx."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +53,22 @@ def test_multi30k_gives_gluonnlps_translations(multi30k, tmp_path):
         if ids == record["target"]
     ]
     assert len(records) == 1000 and len(errors) >= 998 and max(errors) <= 1e-3
+
+
+def test_the_documented_client_goes_from_raw_text_to_gluonnlps_text(multi30k, shared, tmp_path):
+    assert mx2onnx.export(multi30k[0], tmp_path / "out/en-de.onnx").passed
+    page = (Path(__file__).parents[1] / "docs/serving.md").read_text("utf-8")
+    client = re.search(r"```python\n(import sys.*?)```", page, re.DOTALL)[1]
+    sources, expected = (
+        ["", *(shared / f"multi30k/test2016.{name}").read_text("utf-8").splitlines()[::4]]
+        for name in ("en", "gluonnlp.de")
+    )
+    command = [sys.executable, "-I", "-X", "utf8", "-c", client]
+    found = subprocess.check_output(
+        command, input="\n".join(sources), encoding="utf-8", cwd=tmp_path
+    )
+    same = [ours == theirs for ours, theirs in zip(found.splitlines(), expected, strict=True)]
+    assert same[0] and sum(same) >= 0.99 * len(same)
 
 
 def test_multi30k_keeps_its_bleu_in_int8(multi30k, shared, tmp_path):

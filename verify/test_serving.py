@@ -63,6 +63,10 @@ def serving(bundle):
         processes = server.children(recursive=True)
         yield port
         server.terminate()
+        while "Shutting down" not in log.read_text() and server.poll() is None:
+            time.sleep(0.01)
+        with suppress(psutil.NoSuchProcess):
+            server.terminate()  # An impatient second one must not break off the stopping.
         assert server.wait(120) == 0
         assert "Traceback" not in log.read_text()
         with pytest.raises(ConnectionError):
@@ -91,11 +95,23 @@ def test_sixteen_clients_each_get_their_own_translation(port):
     assert max(sizes) > 1
 
 
+def test_lists_and_line_breaks_come_back_as_they_went(port):
+    texts = ["twelve\r\n\nsixty\n", ["seven", "", "sixty\ntwelve"], [], "seven"]
+    first, several, none, last = (
+        json.loads(body) for _, body, _ in send_together(port, list(map(request, texts)))
+    )
+    assert first["text"] == "zwölf\r\n\nsechzig\n" and last["text"] == "sieben" and none == []
+    assert [answer["text"] for answer in several] == ["sieben", "", "sechzig\nzwölf"]
+    assert several[2]["score"] == pytest.approx(first["score"], abs=1e-3)
+
+
 def test_bad_requests_get_a_4xx_and_harm_no_other(port):
     expected = {
         request("twelve"): 200,
         request(""): 200,
         request(12): 422,
+        request(["twelve", 12]): 422,
+        request(["twelve", "one " * 501]): 422,
         request("one " * 501): 422,
         request("one " * 10_000): 413,
         request("\ud800"): 422,

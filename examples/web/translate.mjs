@@ -1,8 +1,8 @@
-// Translates standard input with a file from `mx2onnx export`, on WebAssembly.
+// Translates standard input, a sentence a line, with a file from `mx2onnx export`.
 //
 //   echo 'three hundred and forty-two' | node translate.mjs numbers.onnx
 
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { openTranslator } from "./translator.mjs";
 
@@ -12,13 +12,12 @@ async function main(file) {
   if (!file?.toLowerCase().endsWith(".onnx")) {
     throw new Error("usage: node translate.mjs FILE.onnx < TEXT");
   }
-  const beside = (name) => file.slice(0, -"onnx".length) + name;
-  const text = (name) => readFileSync(beside(name), "utf8");
+  const tokenizer = (side) =>
+    JSON.parse(readFileSync(`${file.slice(0, -"onnx".length)}${side}.tokenizer.json`, "utf8"));
   const translate = await openTranslator({
     model: readFileSync(file),
-    sourceVocab: JSON.parse(text("source.vocab.json")),
-    targetVocab: JSON.parse(text("target.vocab.json")),
-    codes: existsSync(beside("bpe.codes")) ? text("bpe.codes") : undefined,
+    source: tokenizer("source"),
+    target: tokenizer("target"),
   });
   const lines = [];
   for await (const line of createInterface({ input: process.stdin, crlfDelay: Infinity })) {

@@ -1,36 +1,28 @@
-// All that a client adds to an exported translator: from words to ids, and back.
-// It uses no Node API. Text must be tokenised as for training, with spaces between words.
+// From raw text to raw text, with the files that `mx2onnx export` writes. It uses no Node API.
 
+import { Tokenizer } from "@huggingface/tokenizers";
 import { InferenceSession, Tensor } from "onnxruntime-web";
 
-const END = "</w>";
-
-/** `model` is the ONNX file's bytes or URL. Gives a function from lines to `{ text, score }`s. */
-export async function openTranslator({ model, sourceVocab, targetVocab, codes }) {
+/**
+ * `model` is the ONNX file's bytes or URL, and `source` and `target` are the parsed tokenizer.json
+ * files. Gives a function from sentences to `{ text, score }`s.
+ */
+export async function openTranslator({ model, source, target }) {
   const session = await InferenceSession.create(model);
-  const segment = codes ? segmenter(codes) : (word) => [word];
-  const known = new Map(Object.entries(sourceVocab.token_to_idx));
-  const eos = known.get(sourceVocab.identifiers_to_tokens.eos_token);
-
-  function id(piece) {
-    const found = known.get(piece) ?? known.get(sourceVocab.unknown_token);
-    if (found === undefined) throw new Error(`"${piece}" is not in the vocabulary`);
-    return found;
-  }
-
-  function text(ids) {
-    const pieces = ids.map((id) => targetVocab.idx_to_token[id]).join(" ");
-    return codes ? pieces.replace(/@@( |$)/g, "") : pieces;
-  }
+  const [encoder, decoder] = [source, target].map(openTokenizer);
+  const text = (ids) => (ids.length ? decoder.decode(ids) : ""); // `decode` refuses an empty list.
 
   return async (lines) => {
-    const words = lines.map((line) => line.match(/\S+/g));
-    const sources = words.filter(Boolean).map((each) => [...each.flatMap(segment).map(id), eos]);
+    const sources = lines.map((line) => encoder.encode(line).ids);
     const found = sources.length ? await search(session, sources) : [];
-    return words
-      .map((each) => (each ? found.shift() : { ids: [], score: 0 }))
-      .map(({ ids, score }) => ({ text: text(ids), score }));
+    return found.map(({ ids, score }) => ({ text: text(ids), score }));
   };
+}
+
+/** The library's own cleaning would undo some of Moses' spaces, as in the French "Oui !". */
+export function openTokenizer(json) {
+  const config = { clean_up_tokenization_spaces: false, unk_token: json.model.unk_token };
+  return new Tokenizer(json, config);
 }
 
 /** One call encodes, decodes and searches a whole batch. */
@@ -48,27 +40,4 @@ async function search(session, sources) {
     const best = ids.data.subarray(start, start + Number(lengths.data[row]));
     return { ids: Array.from(best, Number), score: scores.data[row] };
   });
-}
-
-/** Byte pair encoding: neighbours are merged, in the order of `codes`, until none can be. */
-function segmenter(codes) {
-  const merges = codes.trimEnd().split(/\r?\n/);
-  const header = merges[0].startsWith("#version:") ? merges.shift() : "";
-  // Reversed, so that the first of two equal lines counts.
-  const ranks = new Map(merges.map((pair, rank) => [pair, rank]).reverse());
-
-  return (word) => {
-    const pieces = [...word];
-    pieces.push(header.endsWith("0.2") ? pieces.pop() + END : END);
-    const rank = (at) => ranks.get(`${pieces[at]} ${pieces[at + 1]}`) ?? Infinity;
-    for (;;) {
-      const best = Math.min(...pieces.slice(1).map((_, at) => rank(at)));
-      if (best === Infinity) break;
-      for (let at = 0; at + 1 < pieces.length; at++) {
-        if (rank(at) === best) pieces.splice(at, 2, pieces[at] + pieces[at + 1]);
-      }
-    }
-    const bare = [...pieces.slice(0, -1), pieces.at(-1).slice(0, -END.length)].filter(Boolean);
-    return bare.map((piece, at) => (at + 1 < bare.length ? `${piece}@@` : piece));
-  };
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from mx2onnx.source.vocab import Vocab
 from mx2onnx.text.merges import END, Pair
 from mx2onnx.text.subwords import JOINER
-from mx2onnx.text.tokenizer_json import Step, literal, replace
+from mx2onnx.text.tokenizer_json import AT_END, Step, literal, replace
 
 _REPEATED = "\0"  # Tells apart the ids of a token that the vocabulary lists twice.
 
@@ -47,7 +47,7 @@ def to_words(model: Step, vocab: Vocab, *, joined: bool) -> list[Step]:
             steps.append(replace(rf"\A{literal(token)}\z", token + END))
         steps.append(replace(rf"{literal(END)}\z", " "))
     else:
-        steps.append(replace(r"\z", " "))
+        steps.append(replace(AT_END, " "))
         if joined:
             steps.append(replace(rf"{JOINER} \z", ""))
     return [*steps, {"type": "Fuse"}]

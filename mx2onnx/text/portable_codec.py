@@ -19,8 +19,8 @@ def codec_document(
 ) -> Document:
     """Raises `InputError` if no tokenizer.json can do the codec's work.
 
-    `vocab` replaces the codec's own. With `skips_special`, decoding leaves out padding, BOS and
-    EOS, at the price that encoding takes their names in a text for those tokens.
+    `vocab` replaces the codec's own. With `skips_special`, decoding leaves out padding and EOS,
+    at the price that encoding takes their names in a text for those tokens.
     """
     vocab, target = vocab or codec.vocab, decodes_as or codec
     if isinstance(codec, MosesCodec):
@@ -37,15 +37,14 @@ def codec_document(
     joined = not isinstance(target, TokenCodec) or bool(target.codes)
     decoders = to_words(model, vocab, joined=joined)
     if isinstance(target, MosesCodec):
-        decoders += [replace(r"\A|\z", " "), replace(f"{SPACE}+", " ")]
         decoders += detokenising(target.language)
     decoders += [replace(f"{SPACE}+", " "), replace(r"\A | \z", "")]
-    special = {token for token in vocab.special.values() if token != model["unk_token"]}
+    ends = [vocab.special.get(f"{role}_token") for role in ("padding", "eos")]
     document = new_document(
         model,
         normalizers=normalizers,
         decoder={"type": "Sequence", "decoders": decoders},
-        special=sorted(special, key=vocab.ids.__getitem__) if skips_special else (),
+        special=dict.fromkeys(filter(None, ends)) if skips_special else (),
     )
     if eos:
         ended = [None, vocab.special["eos_token"]]

@@ -8,13 +8,23 @@ from typing import Any
 
 from mx2onnx.text.codec import spelling
 from mx2onnx.text.conventions import ESCAPES, Conventions
-from mx2onnx.text.tokenizer_json import FINAL_SIGMA, SPACE, Step, literal, ranges, replace
+from mx2onnx.text.tokenizer_json import (
+    AT_END,
+    AT_START,
+    FINAL_SIGMA,
+    SPACE,
+    Step,
+    literal,
+    ranges,
+    replace,
+)
 
 _OLD_ESCAPES = {"|": "&bar;", "[": "&bra;", "]": "&ket;"}
 
 # Tokenising removes control characters first, so they are free to mark places.
 _CANDIDATE, _MATCHED = "\x01", "\x02"
 _ROUNDS = 3  # Each settles two more of a chain of apostrophes, such as those of rock'n'roll.
+_IN_WORD = r"\S{0,60}"  # Without a limit, Oniguruma looks back to the text's start each time.
 
 # For detokenising, each token has a space of its own on either side. Other white space marks those.
 _GLUE = "\n"  # No space goes here.
@@ -89,8 +99,8 @@ def _full_stops(moses: Any) -> list[Step]:
     letter, numeric = f"[{ranges(moses.IsAlpha)}]", set(moses.NUMERIC_ONLY_PREFIXES)
     words = {word for word in moses.NONBREAKING_PREFIXES if " " not in word} - numeric
     abbreviations = [
-        rf"(?<=\.\S*{letter}\S*\.)",
-        rf"(?<={letter}\S*\.\S*\.)",
+        rf"(?<=\.{_IN_WORD}{letter}{_IN_WORD}\.)",
+        rf"(?<={letter}{_IN_WORD}\.{_IN_WORD}\.)",
         rf"(?= +[{ranges(moses.IsLower)}])",
         rf"(?<= {_any_of(words)}\.)",
     ]
@@ -110,16 +120,18 @@ def _any_of(words: Iterable[str]) -> str:
 
 
 def detokenising(language: str) -> list[Step]:
-    """Decoders for one text that has a single space before and after each token."""
+    """Decoders for one text that has spaces between its tokens."""
     from sacremoses import MosesDetokenizer
     from sacremoses.util import CJKChars
 
     letter, currency = f"[{ranges(MosesDetokenizer.IsAlpha)}]", ranges(MosesDetokenizer.IsSc)
     escapes = [*_OLD_ESCAPES.items(), *reversed(ESCAPES.items())]  # So &amp; comes last.
     steps = [
+        replace(f"{AT_START}|{AT_END}", " "),
+        replace(f"{SPACE}+", " "),
         replace(" @-@ ", "-"),
         *(replace(literal(escape), sign) for sign, escape in escapes),
-        replace(r" +|\A|\z", "  "),
+        replace(" +", "  "),
         *_quotes(language),
     ]
     opening, closing = ranges("([{\u00bf\u00a1"), ranges(",.?!:;\\%}])")

@@ -17,6 +17,8 @@ Document: TypeAlias = dict[str, Any]  # The whole file.
 Step: TypeAlias = dict[str, Any]  # A normalizer, a pre-tokenizer or a decoder.
 
 SPACE = r"[\s\x{1c}-\x{1f}]"  # Where Python's `str.split` splits.
+# In JavaScript, a bare anchor also matches between the two halves of an emoji.
+AT_START, AT_END = r"\A(?=[\s\S])", r"(?<=[\s\S])\z"
 
 
 @dataclass(frozen=True)

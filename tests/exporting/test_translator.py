@@ -8,6 +8,7 @@ import pytest
 import mx2onnx
 from models.number_words import english, german
 from mx2onnx.commands.export.translator_check import translate_batch
+from mx2onnx.text import portable_codec, tokenizer_json
 from mx2onnx.translation.graphs import search, standard
 from mx2onnx.translation.model import TranslationModel
 from tests.sockeyes import save_sockeye
@@ -48,7 +49,8 @@ def assert_as_translator(file, bundle, sources, **options):
 
 
 def test_one_file_of_standard_operators_translates(exported, session, sources):
-    ends = ("bpe.codes", "onnx", "source.vocab.json", "target.vocab.json")
+    sides = [f"{side}.{n}.json" for side in ("source", "target") for n in ("tokenizer", "vocab")]
+    ends = ("bpe.codes", "onnx", *sides)
     assert sorted(path.name for path in exported.parent.iterdir()) == [f"numbers.{e}" for e in ends]
     onnx.checker.check_model(exported, full_check=True)
     model = onnx.load(exported)
@@ -66,6 +68,68 @@ def test_one_file_of_standard_operators_translates(exported, session, sources):
     facts = session.get_modelmeta().custom_metadata_map
     assert (facts["beam"], facts["alpha"], facts["max_length"]) == ("4", "0.6", "200")
     assert texts(exported, translate_batch(session, sources)) == list(map(german, NUMBERS))
+
+
+def tokenizer(file, side):
+    return tokenizer_json.load(json.loads(file.with_suffix(f".{side}.tokenizer.json").read_bytes()))
+
+
+def client(file, lines):
+    source, target = tokenizer(file, "source"), tokenizer(file, "target")
+    session = onnxruntime.InferenceSession(file)
+    found = translate_batch(session, [source.encode(line).ids for line in lines])
+    return [(target.decode(ids), pytest.approx(score, abs=1e-4)) for ids, score in found]
+
+
+@pytest.mark.filterwarnings("ignore:The vocabulary lacks", "ignore:Line .* reached")
+def test_the_tokenisers_go_from_raw_text_to_raw_text(exported, demo_bundle):
+    lines = ["Forty-two", "", "twelve <eos>", " \t", "ninet sevent \u2603"]
+    expected = mx2onnx.Translator(demo_bundle).translate(lines)
+    assert client(exported, lines) == [(best.text, best.score) for best in expected]
+    assert client(exported, ["", " "]) == [("", 0), ("", 0)]
+
+
+def test_pieces_that_the_model_lacks_reach_it_as_unknown(exported, session, demo_bundle):
+    vocab = TranslationModel.of(mx2onnx.Bundle.open(demo_bundle)).source_vocab
+    size = tokenizer_json.size(
+        json.loads(exported.with_suffix(".source.tokenizer.json").read_bytes())
+    )
+    unknown, eos = vocab.required_id("unknown"), vocab.required_id("eos")
+    assert size > len(vocab)
+    found = [translate_batch(session, [[each, eos]]) for each in (unknown, len(vocab), size - 1)]
+    assert found[0] == found[1] == found[2]
+    with pytest.raises(Exception, match="outside the vocabulary"):
+        translate_batch(session, [[size, eos]])
+
+
+@pytest.mark.filterwarnings("ignore:The vocabulary lacks", "ignore:Line .* reached")
+@pytest.mark.parametrize("version", ["2.3.24", "1.18.106"])  # The older has no EOS in its source.
+def test_sockeyes_tokenisers_take_what_translate_takes(tmp_path, version):
+    folder, file = save_sockeye(tmp_path / "model", version), tmp_path / "s.onnx"
+    bundle = mx2onnx.convert(folder, tmp_path / "bundle")
+    report = mx2onnx.export(bundle, file)
+    assert report.passed and any("tokenised as for training" in note for note in report.notes)
+    lines = ["a@@ b | \u00fc", "", "c, ab"]
+    expected = mx2onnx.Translator(bundle).translate(lines)
+    assert client(file, lines) == [(best.text, best.score) for best in expected]
+    assert client(file, [""]) == [("", 0)]
+
+
+def test_the_report_counts_the_lines_that_a_client_gets_otherwise(demo_bundle, tmp_path):
+    (text := tmp_path / "text").write_text("twelve\n\nOne. Two. Three.\n" + "one " * 600)
+    report = mx2onnx.export(demo_bundle, tmp_path / "x.onnx", data=text, beam=1, max_length=20)
+    said = "2 of 4 lines got what `translate` gives. It splits 1 of the others into sentences."
+    assert (
+        report.passed
+        and f"From text to text, {said} The file refuses 1 as too long." in report.notes
+    )
+
+
+@pytest.mark.parametrize("rules", ["tokenising", "to_words"])
+def test_a_wrong_tokeniser_is_not_kept(demo_bundle, tmp_path, monkeypatch, rules):
+    monkeypatch.setattr(portable_codec, rules, lambda *_, **__: [])
+    report = mx2onnx.export(demo_bundle, tmp_path / "x.onnx", beam=1, max_length=5)
+    assert "the tokeniser differs" in report.problem and not list(tmp_path.iterdir())
 
 
 def test_padding_may_hold_anything(session, sources):
@@ -116,7 +180,10 @@ def test_int8_is_smaller_and_translates(demo_bundle, exported, sources, tmp_path
 def test_sockeye_with_factors_and_a_beam_wider_than_its_vocabulary(tmp_path):
     folder = save_sockeye(tmp_path / "model", factors=True, decoder="ssru_transformer")
     bundle, file = mx2onnx.convert(folder, tmp_path / "bundle"), tmp_path / "s.onnx"
-    assert mx2onnx.export(bundle, file, beam=14).passed
+    (tmp_path / "s.source.tokenizer.json").write_text("of another model")
+    report = mx2onnx.export(bundle, file, beam=14)
+    assert report.passed and any("no tokenizer.json for the source" in n for n in report.notes)
+    assert "s.source.tokenizer.json is not from this bundle. Do not use it." in report.notes
     assert (tmp_path / "s.factor1.vocab.json").is_file()
     rng = np.random.default_rng(1)
     sources = [[*rng.integers(4, [11, 6], (n, 2)).tolist(), [3, 3]] for n in (5, 1, 7, 2, 3)]
@@ -171,8 +238,9 @@ def test_bad_options_write_nothing(cli, demo_bundle, tmp_path, flags, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_file_in_the_way_of_the_codes_stays(cli, demo_bundle, tmp_path):
-    (codes := tmp_path / "x.bpe.codes").write_text("mine")
+@pytest.mark.parametrize("name", ["x.bpe.codes", "x.target.tokenizer.json"])
+def test_a_file_in_the_way_of_a_side_file_stays(cli, demo_bundle, tmp_path, name):
+    (codes := tmp_path / name).write_text("mine")
     outcome = cli("export", demo_bundle, "-o", tmp_path / "x.onnx")
-    assert outcome.status == 2 and "x.bpe.codes" in outcome.err and "--force" in outcome.err
+    assert outcome.status == 2 and name in outcome.err and "--force" in outcome.err
     assert list(tmp_path.iterdir()) == [codes] and codes.read_text() == "mine"

@@ -54,7 +54,7 @@ def measure(
     """On `lines`, and on generated ones. `vocab` is the documents', if not each codec's own."""
     wrong = {}
     if encoding:
-        texts = [*lines, *generated_lines(source.vocab, _GENERATED)]
+        texts = [*lines, *generated_lines(source.vocab)]
         found = _encoded_otherwise(encoding, source, vocab or source.vocab, texts)
         wrong["lines, with numbers, abbreviations and quotes, get the ids"] = found, len(texts)
     found = _decoded_otherwise(decoding, target, vocab or target.vocab)
@@ -70,7 +70,7 @@ def measure(
     return Agreement(notes, problem)
 
 
-def generated_lines(vocab: Vocab, count: int) -> list[str]:
+def generated_lines(vocab: Vocab) -> list[str]:
     rng = random.Random(0)
     pieces = [piece.removesuffix(subwords.JOINER) for piece in vocab.pieces if len(piece) < 100]
 
@@ -81,7 +81,7 @@ def generated_lines(vocab: Vocab, count: int) -> list[str]:
     def phrase() -> str:
         return rng.choice(_FRAMES).format(word(), word()) if rng.random() < 0.4 else word()
 
-    return [" ".join(phrase() for _ in range(rng.randint(1, 8))) for _ in range(count)]
+    return [" ".join(phrase() for _ in range(rng.randint(1, 8))) for _ in range(_GENERATED)]
 
 
 def _encoded_otherwise(
@@ -100,7 +100,7 @@ def _encoded_otherwise(
 
 def _decoded_otherwise(document: Document, codec: Codec, vocab: Vocab) -> list[str]:
     tokenizer, own, wrong = load(document), codec.vocab, []
-    for line in generated_lines(own, _GENERATED):
+    for line in generated_lines(own):
         unknown = own.special.get("unknown_token", own.pieces[0])
         tokens = [token if token in own.ids else unknown for token in codec.tokens(line)]
         expected = codec.text(codec.ids(tokens))

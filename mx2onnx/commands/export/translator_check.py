@@ -25,7 +25,7 @@ from mx2onnx.translation.translator import Translator
 # The lengths of the generated sources, by batch. The last is cut to the longest that fits.
 _LENGTHS = ((6,), (9, 2, 21, 4, 13, 7), (3, 11, 2, 30, 5, 16, 8), (10, 1024))
 _BATCH_SIZE = 16  # For the user's own sentences.
-_GENERATED_LINES = 7
+_GENERATED_SENTENCES = 3
 _LARGE_SCORE = 100  # Above this, the tolerance grows with the score, as float32's rounding does.
 
 
@@ -74,22 +74,23 @@ class TranslatorCheck:
         self, session: Any, tokenizers: Mapping[str, Document], report: Export
     ) -> None:
         """Do as a client does. Each step was judged by itself, so this only tells the outcome."""
-        lines = self._lines or ["", *generated_lines(self._model.source_vocab, _GENERATED_LINES)]
+        lines = self._lines or ["", *_generated_sentences(self._model)]
         source, target = load(tokenizers[SOURCE]), load(tokenizers[TARGET])
-        encoded = {number: source.encode(line).ids for number, line in enumerate(lines)}
-        fitting = {n: ids for n, ids in encoded.items() if len(ids) <= self._model.longest_source}
-        batches = _split(list(fitting.values()), self._batch_size)
-        found = [
-            target.decode(ids) for batch in batches for ids, _ in translate_batch(session, batch)
-        ]
-        texts = dict(zip(fitting, found, strict=True))
+        encoded = ((line, source.encode(line).ids) for line in lines)
+        fitting = [(line, ids) for line, ids in encoded if len(ids) <= self._model.longest_source]
+        batches = _split([ids for _, ids in fitting], self._batch_size)
+        found = (ids for batch in batches for ids, _ in translate_batch(session, batch))
         with _quietly():
-            expected = self._translator.translate(lines, **self._search)
-        other = [n for n, best in enumerate(expected) if texts.get(n) != best.text]
-        too_long = sum(n not in fitting for n in other)
-        split = sum(n in fitting and len(self._translator.sentences(lines[n])) > 1 for n in other)
+            expected = self._translator.translate([line for line, _ in fitting], **self._search)
+        other = [
+            line
+            for (line, _), ids, best in zip(fitting, found, expected, strict=True)
+            if target.decode(ids) != best.text
+        ]
+        too_long = len(lines) - len(fitting)
+        split = sum(len(self._translator.sentences(line)) > 1 for line in other)
         note = (
-            f"From text to text, {len(lines) - len(other)} of {len(lines)} "
+            f"From text to text, {len(fitting) - len(other)} of {len(lines)} "
             f"{'lines' if self._lines else 'generated lines'} got what `translate` gives."
         )
         if split:
@@ -129,6 +130,14 @@ def _generated(model: TranslationModel) -> list[list[Source]]:
         return list((ids if model.factor_vocabs else ids[:, 0]).tolist())
 
     return [list(map(source, lengths)) for lengths in _LENGTHS]
+
+
+def _generated_sentences(model: TranslationModel) -> list[str]:
+    """Without unknown tokens, which a vocabulary may have no id for."""
+    codec, lines = model.codecs()[0], generated_lines(model.source_vocab)
+    sentences = (codec.sentences(line)[0] for line in lines)
+    known = (each for each in sentences if not codec.count_unknown(codec.tokens(each)))
+    return list(itertools.islice(known, _GENERATED_SENTENCES))
 
 
 def _from_text(model: TranslationModel, lines: Sequence[str]) -> Iterator[list[Source]]:
