@@ -12,7 +12,7 @@ from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.commands.export.detectors import end_before_suppression
 from mx2onnx.commands.export.fixed_inputs import set_inputs
 from mx2onnx.commands.export.metadata import piece_metadata
-from mx2onnx.commands.export.photo_steps import steps_for_client, steps_for_graph
+from mx2onnx.commands.export.photo_steps import steps_for_client, steps_for_graph, steps_in_words
 from mx2onnx.commands.export.piece import export_graph
 from mx2onnx.commands.export.report import Export
 from mx2onnx.commands.export.saving import require_side_files, require_target
@@ -120,8 +120,7 @@ def export(
     require_side_files(opened, beside, read, force=force)
     graph.metadata_props.update(piece_metadata(opened, steps, in_graph=preprocess))
     if steps:
-        who = "The file prepares" if preprocess else "As the metadata says, you prepare"
-        report.notes.append(f"{who} each photo: {steps}.")
+        report.notes += steps_in_words(steps, in_graph=preprocess)
     with TemporaryDirectory(prefix="mx2onnx-") as scratch:
         in_graph = steps if preprocess else None
         export_graph(graph, report, Path(scratch), examples, given, in_graph, beside)

@@ -32,8 +32,9 @@ class PhotoCheck:
 
     def require_size(self, network: Path) -> None:
         session, spec = open_graph(network), self._steps.image.spec
-        feeds = {spec.name: self._prepared(next(self._photos()))}
-        require_image_size([spec], feeds, lambda arrays: run_graph(session, arrays))
+        for photo in itertools.islice(self._photos(), _WHOLE_RUNS):
+            feeds = {spec.name: self._prepared(photo)}
+            require_image_size([spec], feeds, lambda arrays: run_graph(session, arrays))
 
     def pixels_problem(self, graph: ir.Model) -> str | None:
         """Whether a `photo_graph` gives other numbers than `run` does."""

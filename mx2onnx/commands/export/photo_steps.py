@@ -52,6 +52,17 @@ def steps_for_client(
         return None
 
 
+def steps_in_words(steps: ImageInput, *, in_graph: bool) -> list[str]:
+    who = "The file prepares" if in_graph else "As the metadata says, you prepare"
+    notes = [f"{who} each photo: {steps}."]
+    if steps.is_framed_by_default and steps.framing.scales:
+        notes.append(
+            "The bundle does not say how photos got their size in training. As for `run`, "
+            f"stretching is the default, and Gluon's classifiers take {argument('resize', 'crop')}."
+        )
+    return notes
+
+
 def _is_for_photos(bundle: Bundle, graph: ir.Graph) -> bool:
     """With fewer than four axes, an input may as well be a series."""
     specs = list(map(spec_of, graph.inputs))

@@ -15,7 +15,7 @@ from mx2onnx.graph.value import Value
 from mx2onnx.runtime.filters import OPENCV_ONE, PILLOW
 
 _PILLOW_ONE = 2**22  # The weight 1 in Pillow's fixed-point arithmetic.
-_BETWEEN_PASSES = [2, 1, 0, 3]
+_SIDES_SWAPPED = [0, 2, 1, 3]
 
 
 class Axis(NamedTuple):
@@ -42,16 +42,14 @@ def scale(g: Builder, photos: Value, down: Axis, across: Axis, filter: str) -> V
             photos = g.Gather(photos, _inside(g, nearest(g, axis), axis.old), axis=index)
         return g.cast(photos, np.int32)
 
-    columns = g.Transpose(photos, perm=[2, 0, 1, 3])  # Gather is fastest along the first axis.
-
     def interpolate(kernel: str) -> Callable[[], Value]:
-        return lambda: _interpolate(g, columns, down, across, kernel)
+        return lambda: _interpolate(g, photos, down, across, kernel)
 
     def average() -> Value:
-        return _average(g, columns, down, across)
+        return _average(g, photos, down, across)
 
     if filter.startswith(PILLOW):
-        rows = _convolve(g, columns, down, across, filter.removeprefix(PILLOW))
+        rows = _convolve(g, photos, down, across, filter.removeprefix(PILLOW))
     elif filter == "area":
         grows = g.Or(*(g.Greater(axis.new, axis.old) for axis in (down, across)))
         rows = _choose(g, grows, interpolate("area"), average)
@@ -62,7 +60,7 @@ def scale(g: Builder, photos: Value, down: Axis, across: Axis, filter: str) -> V
         rows = _choose(g, grows, bicubic, lambda: _choose(g, shrinks, average, bilinear))
     else:
         rows = interpolate(filter)()
-    return g.Transpose(rows, perm=[1, 0, 2, 3])
+    return rows
 
 
 # OpenCV.
@@ -77,13 +75,12 @@ def _nearest(g: Builder, axis: Axis) -> Value:
     return axis.wanted * _step(g, axis)
 
 
-def _interpolate(g: Builder, columns: Value, down: Axis, across: Axis, kernel: str) -> Value:
-    narrow = _weighted_sum(g, columns, _interpolation_taps(g, across, kernel))
-    narrow = g.Transpose(narrow, perm=_BETWEEN_PASSES)
+def _interpolate(g: Builder, photos: Value, down: Axis, across: Axis, kernel: str) -> Value:
+    narrow = _weighted_sum(g, photos, 2, _interpolation_taps(g, across, kernel))
     taps = _interpolation_taps(g, down, kernel)
     if kernel == "bicubic":
-        return _to_bytes(g, _weighted_sum(g, narrow, taps), OPENCV_ONE**2)
-    return _to_bytes(g, _weighted_sum(g, narrow // 16, taps, lambda term: term // 2**16), 4)
+        return _to_bytes(g, _weighted_sum(g, narrow, 1, taps), OPENCV_ONE**2)
+    return _to_bytes(g, _weighted_sum(g, narrow // 16, 1, taps, lambda term: term // 2**16), 4)
 
 
 def _interpolation_taps(g: Builder, axis: Axis, kernel: str) -> _Taps:
@@ -107,9 +104,9 @@ def _interpolation_taps(g: Builder, axis: Axis, kernel: str) -> _Taps:
     return _Taps(places, g.cast(g.Round(weights * OPENCV_ONE), np.int32), len(offsets))
 
 
-def _average(g: Builder, columns: Value, down: Axis, across: Axis) -> Value:
-    narrow = g.Transpose(_weighted_sum(g, columns, _area_taps(g, across)), perm=_BETWEEN_PASSES)
-    return g.cast(g.Round(_weighted_sum(g, narrow, _area_taps(g, down))), np.int32)
+def _average(g: Builder, photos: Value, down: Axis, across: Axis) -> Value:
+    narrow = _weighted_sum(g, photos, 2, _area_taps(g, across))
+    return g.cast(g.Round(_weighted_sum(g, narrow, 1, _area_taps(g, down))), np.int32)
 
 
 def _area_taps(g: Builder, axis: Axis) -> _Taps:
@@ -132,10 +129,9 @@ def _pillow_nearest(g: Builder, axis: Axis) -> Value:
     return g.Gather(centres, _inside(g, axis.wanted, axis.new))
 
 
-def _convolve(g: Builder, columns: Value, down: Axis, across: Axis, kernel: str) -> Value:
-    narrow = _to_bytes(g, _weighted_sum(g, columns, _pillow_taps(g, across, kernel)), _PILLOW_ONE)
-    narrow = g.Transpose(narrow, perm=_BETWEEN_PASSES)
-    return _to_bytes(g, _weighted_sum(g, narrow, _pillow_taps(g, down, kernel)), _PILLOW_ONE)
+def _convolve(g: Builder, photos: Value, down: Axis, across: Axis, kernel: str) -> Value:
+    narrow = _to_bytes(g, _weighted_sum(g, photos, 2, _pillow_taps(g, across, kernel)), _PILLOW_ONE)
+    return _to_bytes(g, _weighted_sum(g, narrow, 1, _pillow_taps(g, down, kernel)), _PILLOW_ONE)
 
 
 def _pillow_taps(g: Builder, axis: Axis, kernel: str) -> _Taps:
@@ -177,13 +173,20 @@ _PILLOW_KERNELS: dict[str, tuple[int, Callable[[Builder, Value], Value]]] = {
 
 
 def _weighted_sum(
-    g: Builder, image: Value, taps: _Taps, each: Callable[[Value], Value] = lambda term: term
+    g: Builder,
+    image: Value,
+    axis: int,
+    taps: _Taps,
+    each: Callable[[Value], Value] = lambda term: term,
 ) -> Value:
-    """Along the first axis, and a tap at a time: all at once take gigabytes for a large photo."""
-    dtype, weights = taps.weights.np_type, g.Unsqueeze(taps.weights, [2, 3, 4])
+    """A tap at a time, since all at once take gigabytes for a large photo."""
+    if axis == 2 and isinstance(taps.number, Value):  # With many taps, whole rows gather faster.
+        turned = _weighted_sum(g, g.Transpose(image, perm=_SIDES_SWAPPED), 1, taps, each)
+        return g.Transpose(turned, perm=_SIDES_SWAPPED)
+    dtype, weights = taps.weights.np_type, g.Unsqueeze(taps.weights, list(range(2, 5 - axis)))
 
     def term(tap: int | Value) -> Value:
-        pixels = g.cast(g.Gather(image, g.Gather(taps.places, tap)), dtype)
+        pixels = g.cast(g.Gather(image, g.Gather(taps.places, tap), axis=axis), dtype)
         return each(pixels * g.Gather(weights, tap))
 
     if isinstance(taps.number, int):
