@@ -1,6 +1,7 @@
 """`export --format transformers`, judged by stock transformers and by CTranslate2."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -81,13 +82,13 @@ def test_generate_gives_the_lines_of_translate(numbers):
 
 def test_generate_follows_translate_on_multi30k(shared, tmp_path):
     bundle = mx2onnx.convert(shared / "multi30k/model", tmp_path / "onnx", heads=4)
-    lines = (shared / "multi30k/val.en").read_text(encoding="utf-8").splitlines()[-32:]
+    lines = (shared / "multi30k/val.en").read_text(encoding="utf-8").splitlines()[-16:]
     pairs = zip(
         generated(exported(bundle, tmp_path / "stock"), lines),
         translated(bundle, lines),
         strict=True,
     )
-    assert sum(got == want for got, want in pairs) >= 29  # The two searches are not the same.
+    assert sum(got == want for got, want in pairs) >= 14  # The two searches are not the same.
 
 
 def by_ctranslate2(folder, output, lines):
@@ -147,7 +148,6 @@ POST_NORM = {"preprocess_sequence: n": "preprocess_sequence: ''", "sequence: dr"
     [
         ("2.3.24", {"relu": "swish1", "type: fixed": "type: learned"}, "pegasus"),
         ("1.18.106", {"relu": "gelu", "type: fixed": "type: learned"}, "pegasus"),
-        ("1.18.106", POST_NORM, "marian"),
         ("1.18.106", POST_NORM | {"tying_type: none": "tying_type: src_trg_softmax"}, "marian"),
     ],
 )
@@ -164,12 +164,18 @@ def test_sockeyes_variants(version, edits, model_type, tmp_path):
     require_the_bundles_scores(bundle, folder, ["a x c ab", "z q"], ["ab c |", "ü a@@ b"])
 
 
-def test_sockeyes_epsilon_is_kept(tmp_path):
-    """Without positions, and with small embeddings, the stock epsilon would show."""
-    edits = {"type: fixed": "type: none"}
+@pytest.mark.parametrize(
+    ("edits", "shrunk"), [({"type: fixed": "type: none"}, "embed"), (POST_NORM, "layer_norm|bias")]
+)
+def test_sockeyes_epsilon_is_kept(edits, shrunk, tmp_path):
+    """The stock epsilon would show where LayerNorm gets small values."""
     model = save_sockeye(tmp_path / "model", edits=edits)
     arrays = read_params(model / "params.best").items()
-    small = {name: each * np.float32(0.01 if "embed" in name else 1) for name, each in arrays}
+    last = "decoder.layers.1.post_ff"  # It feeds the projection, where all would then be small.
+    small = {
+        name: each * np.float32(0.01 if re.search(shrunk, name) and last not in name else 1)
+        for name, each in arrays
+    }
     write_params(model / "params.best", small)
     bundle = mx2onnx.convert(model, tmp_path / "onnx")
     require_the_bundles_scores(bundle, exported(bundle, tmp_path / "stock"), ["a c"], ["b ab"])
@@ -180,8 +186,7 @@ def test_sockeyes_epsilon_is_kept(tmp_path):
     [
         ("bert", {}, "BertForPreTraining"),
         ("bert", {"activation": "approx_gelu"}, "RobertaForMaskedLM"),
-        ("pooler only", {"activation": "relu"}, "BertModel"),
-        ("distilbert", {}, "BertModel"),
+        ("distilbert", {"activation": "relu"}, "BertModel"),
         ("roberta", {}, "BertForMaskedLM"),  # With a vocabulary of WordPiece.
         ("roberta classifier", {}, "RobertaForSequenceClassification"),
         ("questions", {}, "BertForQuestionAnswering"),

@@ -1,6 +1,7 @@
 """Sockeye's transformer as Pegasus if LayerNorm comes before each sublayer, as Marian if after."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,8 @@ _ATTENTIONS = {
     "encoder": {"self_attn": "self_attention"},
     "decoder": {"self_attn": "autoregr_layer", "encoder_attn": "enc_attention"},
 }
-_STOCK_EPSILON = 1e-5  # Neither class has a setting for it.
+# Both classes fix LayerNorm's epsilon at 1e-5. On values this much larger, it acts as Sockeye's.
+_GROWTH = math.sqrt(1e-5 / Sockeye.epsilon)
 _COMPUTED_POSITIONS = 1024  # Sockeye 1 has no table of them.
 
 
@@ -58,9 +60,10 @@ def stock_model(bundle: Bundle) -> stock.StockModel:
         weights |= stock.layer_weights(_layers(side, stack, kind), arrays)
         table = arrays.get(f"{side}.pos_embedding.weight", _computed_positions(stack))
         weights[f"model.{side}.embed_positions.weight"] = table
-    # Marian saves no positions, so they cannot be rescaled. Its LayerNorms all get values of
-    # about 1, and then the other epsilon changes no more than rounding does.
-    weights = _for_stock_epsilon(weights) if kind == "pegasus" else weights
+    power = (
+        _pegasus_power if kind == "pegasus" else partial(_marian_power, config["decoder_layers"])
+    )
+    weights = {name: each * _GROWTH ** power(name) for name, each in weights.items()}
     return stock.StockModel(_CLASSES[kind], config, weights)
 
 
@@ -122,19 +125,26 @@ def _computed_positions(stack: Stack) -> Array:
     return np.hstack([np.sin(angles), np.cos(angles)])
 
 
-def _for_stock_epsilon(weights: dict[str, Array]) -> dict[str, Array]:
-    """LayerNorm of `s * x` with the epsilon `s * s * e` is LayerNorm of `x` with `e`.
+def _pegasus_power(name: str) -> int:
+    """The power of `_GROWTH` for a weight. All that adds to the residual stream grows.
 
-    So all that adds to the residual stream grows by `s`. The projection does too, to stay tied to
-    the embeddings, and the last LayerNorm makes up for that.
+    The projection does too, to stay tied to the embeddings, and the last LayerNorm makes up for it.
     """
-    factor = np.float32(math.sqrt(_STOCK_EPSILON / Sockeye.epsilon))
-    growing = ("embed_tokens", "embed_positions", "out_proj", "fc2", "lm_head")
+    layer = name.rpartition(".")[0]
+    if layer == "model.decoder.layer_norm":
+        return -1
+    return layer.endswith(("embed_tokens", "embed_positions", "out_proj", "fc2", "lm_head"))
 
-    def rescaled(name: str, array: Array) -> Array:
-        layer = name.rpartition(".")[0]
-        if layer == "model.decoder.layer_norm":
-            return array / factor
-        return array * factor if layer.endswith(growing) else array
 
-    return {name: rescaled(name, array) for name, array in weights.items()}
+def _marian_power(decoder_layers: int, name: str) -> int:
+    """The stream grows from each stack's first LayerNorm on, and what reads it shrinks.
+
+    Marian saves no positions, so they cannot grow. But they are so large that the first
+    LayerNorm's epsilon changes no more than rounding does.
+    """
+    last = f"model.decoder.layers.{decoder_layers - 1}.final_layer_norm."
+    if ".layers.0.self_attn." in name or name.startswith(last):
+        return 0
+    if name.endswith(("q_proj.weight", "k_proj.weight", "v_proj.weight", "fc1.weight")):
+        return -1
+    return name.rpartition(".")[0].endswith(("layer_norm", "out_proj", "fc2"))
