@@ -109,8 +109,3 @@ class NetworkReference(Reference):
 
     def weight(self, name: str) -> Array | None:
         return weight_of(self._network.block, name)
-
-
-def to_numpy(array: Any) -> Array:
-    result: Array = array.asnumpy()
-    return result

@@ -87,6 +87,8 @@ class Runner:
         """Run with `Symbol.bind`, or as a CachedOp if `cached`."""
         if lacking := self.lacking(text, list(inputs)):
             raise NoReferenceError(f"it has no weight {first_few(lacking)}")
+        # With numpy's shapes, `bind` gives a boolean mask no rows.
+        cached = cached or (self._numpy_shapes and 'boolean_mask"' in text)
         run: Callable[..., list[Array]] = run_cached if cached else run_symbol
         with self._calling():
             symbol = self._load(text)

@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError
 from mx2onnx.gluon.loader import load_mxnet
+from mx2onnx.gluon.nested import leaves, map_nested
 from mx2onnx.gluon.recording.refusals import DecisionError, draws_in_python, watching_random_numbers
 from mx2onnx.gluon.recording.source_lines import call_block
 from mx2onnx.gluon.symbols import complaint, to_ndarray
@@ -26,10 +27,7 @@ def is_block(model: object) -> bool:
 
 
 def is_plain(block: Any) -> bool:
-    """Whether it has a `forward` of its own, which need not do with symbols as with arrays."""
-    gluon = load_mxnet().gluon
-    stock = (gluon.HybridBlock, gluon.SymbolBlock, gluon.rnn.RecurrentCell)
-    return all(type(block).forward is not kind.forward for kind in stock)
+    return not isinstance(block, load_mxnet().gluon.HybridBlock)
 
 
 def takes_numpy_arrays(block: Any, examples: Sequence[Any]) -> bool:
@@ -42,7 +40,8 @@ def takes_numpy_arrays(block: Any, examples: Sequence[Any]) -> bool:
 
 def argument_names(block: Any) -> list[str]:
     """The arguments that the block cannot be called without."""
-    forward, skipped = (block.forward, 0) if is_plain(block) else (block.hybrid_forward, 1)
+    is_own = is_plain(block) or not type(block).forward.__module__.startswith("mxnet.")
+    forward, skipped = (block.forward, 0) if is_own else (block.hybrid_forward, 1)
     return [
         argument.name
         for argument in list(inspect.signature(forward).parameters.values())[skipped:]
@@ -147,17 +146,3 @@ def _checkpoint(block: Any, folder: Path) -> Checkpoint:
     return Checkpoint(
         block.name or "model", folder / "mxnet-symbol.json", folder / "mxnet-0000.params", folder
     )
-
-
-def map_nested(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    return [
-        map_nested(function, item)
-        if isinstance(item, list | tuple)
-        else (None if item is None else function(item))
-        for item in items
-    ]
-
-
-def leaves(items: Sequence[Any]) -> Iterator[Any]:
-    nested = (leaves(item) if isinstance(item, list | tuple) else [item] for item in items)
-    return (leaf for leaf in itertools.chain.from_iterable(nested) if leaf is not None)

@@ -14,6 +14,11 @@ def to_ndarray(array: Array) -> Any:
         return mx.nd.array(array, dtype=array.dtype)
 
 
+def to_numpy(array: Any) -> Array:
+    result: Array = array.asnumpy()
+    return result
+
+
 def bind(symbol: Any, arrays: Mapping[str, Any]) -> Any:
     """An executor on NDArrays, given by name for every argument and auxiliary state."""
     return symbol.bind(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError, NoReferenceError
-from mx2onnx.ops.registry import REGISTRY, inputs_read, operator_name
+from mx2onnx.ops.registry import REGISTRY, inputs_read, is_one_of, operator_name
 from mx2onnx.source.size_formulas import SIZES, at_shapes, size_inputs
 from mx2onnx.source.symbol import Node, Port, Symbol
 from mx2onnx.source.symbol_json import LABEL
@@ -84,6 +84,10 @@ def without_formulas(
 def is_random(node: Node) -> bool:
     translation = REGISTRY.get(operator_name(node))
     return bool(translation and translation.random)
+
+
+def is_sized_by_values(node: Node) -> bool:
+    return is_one_of(node, "_contrib_boolean_mask _npx_nonzero _npi_unique")
 
 
 def draws(node: Node) -> bool:

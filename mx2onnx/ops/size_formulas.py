@@ -71,11 +71,12 @@ def require(
     for origin, condition in conditions:
         with g.scope(f"{origin} needs other sizes"):  # onnxruntime's error names the node.
             if isinstance(holds := compute(g, condition, tensors), Value):
-                # ONNX has no assertion, but no runtime reshapes one element into two.
-                checks.append(g.Reshape(g.constant([0], np.int64), 2 - g.cast(holds, np.int64)))
+                # ONNX has no assertion, so index out of range. Optimizers would drop a bad reshape.
+                broken = g.cast(g.Not(holds), np.int64)
+                checks += [broken, g.Gather(g.constant([0], np.int64), broken)]
             elif not holds:
                 raise InputError(f"at these sizes {origin} does not do what was recorded")
     if not checks:
         return data
     zero = g.ReduceMax(g.Concat(*checks, axis=0), keepdims=0)
-    return g.declare(g.reshape(data, [g.Shape(data) + zero]), data.shape or ())
+    return g.declare(g.Gather(g.Unsqueeze(data, [0]), zero), data.shape or ())

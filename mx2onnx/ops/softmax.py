@@ -10,6 +10,7 @@ from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.training_marks import differentiate_as
 from mx2onnx.graph.value import Value
+from mx2onnx.ops.attributes import Number
 from mx2onnx.ops.precision import single
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.reshaping import along
@@ -17,11 +18,13 @@ from mx2onnx.ops.reshaping import along
 _SMALLEST_PROBABILITY = single(1e-8)  # Where the cross entropy stops growing.
 
 
-def _logits(g: Builder, data: Value, temperature: float | None, dtype: DType | None) -> Value:
+def _logits(g: Builder, data: Value, temperature: Number | None, dtype: DType | None) -> Value:
     """In the wider of the input's type and the result's."""
     if dtype is not None:
         data = g.cast(data, np.promote_types(data.np_type, dtype))
-    return data if temperature is None or temperature == 1 else data / temperature
+    if temperature is None or temperature == 1:
+        return data
+    return data / g.scalar(temperature, data.np_type)
 
 
 def _within(g: Builder, data: Value, length: Value | None, axis: int) -> Value:
@@ -42,7 +45,7 @@ def softmax(
     length: Value | None = None,
     *,
     axis: int = -1,
-    temperature: float | None = None,
+    temperature: Number | None = None,
     dtype: DType | None = None,
     use_length: bool | None = False,
 ) -> Value:
@@ -64,7 +67,7 @@ def log_softmax(
     data: Value,
     *,
     axis: int = -1,
-    temperature: float | None = None,
+    temperature: Number | None = None,
     dtype: DType | None = None,
     use_length: Literal[False] | None = False,
 ) -> Value:
@@ -78,7 +81,7 @@ def softmin(
     data: Value,
     *,
     axis: int = -1,
-    temperature: float | None = None,
+    temperature: Number | None = None,
     dtype: DType | None = None,
     use_length: Literal[False] | None = False,
 ) -> Value:

@@ -10,6 +10,7 @@ from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.training_marks import differentiate_as
 from mx2onnx.graph.value import Value
 from mx2onnx.ops import elementary
+from mx2onnx.ops.attributes import Number
 from mx2onnx.ops.precision import (
     Elementwise,
     computed_in,
@@ -146,7 +147,10 @@ def sign_straight_through(g: Builder, data: Value) -> Value:
 
 
 @translates("clip", "_npi_clip", "_sparse_clip")
-def clip(g: Builder, data: Value, *, a_min: float, a_max: float) -> Value:
+def clip(g: Builder, data: Value, *, a_min: Number, a_max: Number) -> Value:
+    if isinstance(a_min, Value) or isinstance(a_max, Value):
+        least, most = (g.scalar(bound, data.np_type) for bound in (a_min, a_max))
+        return g.Where(g.Greater(data, most), most, g.Max(data, least))
     low, high = single(a_min), single(a_max)
     if not is_float(data):
         limits = np.iinfo(data.np_type)

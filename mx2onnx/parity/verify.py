@@ -85,7 +85,7 @@ def verify(
     if fix_sizes is None:  # A bundle that may be in use already is not changed.
         is_new = opened.manifest.format_version > 1 and not (opened.folder / SAMPLES).exists()
         fix_sizes = is_new and os.access(opened.folder, os.W_OK) and not has_verdict_file(opened)
-    files = check_files(opened)  # First, since opening a translator repairs its cache.
+    files = check_files(opened, device)  # First, since opening a translator repairs its cache.
     expected = []
     if expect is not None and not files.pieces:
         translator = Translator(

@@ -12,18 +12,17 @@ from mx2onnx.bundle import TensorSpec
 from mx2onnx.commands.convert.block_sizes import BlockSizes
 from mx2onnx.errors import Give, InputError, warn
 from mx2onnx.families.base import Options
+from mx2onnx.gluon.nested import leaves, map_nested
 from mx2onnx.gluon.recording.recorder import BlockError, Recorder, Recording
 from mx2onnx.gluon.recording.refusals import DecisionError
 from mx2onnx.gluon.recording.tape import Operators
 from mx2onnx.gluon.save_block import (
     argument_names,
-    leaves,
-    map_nested,
     save_recording,
     takes_numpy_arrays,
 )
 from mx2onnx.ops import REGISTRY
-from mx2onnx.ops.fragments import draws
+from mx2onnx.ops.fragments import draws, is_sized_by_values
 from mx2onnx.parity import block_outputs
 from mx2onnx.parity.inputs.sizes import Sizes
 from mx2onnx.parity.inputs.uses import readers, uses_of
@@ -33,6 +32,7 @@ from mx2onnx.source.input_specs import InputSpec, parse_inputs
 from mx2onnx.source.locate import Checkpoint
 from mx2onnx.source.symbol_json import symbol_json
 
+_TRIALS_OF_MASKS = 12  # A small mask may keep as many rows again by chance.
 _OPERATORS = Operators(lambda op, name: op in REGISTRY and REGISTRY[op].follows_sizes(name), draws)
 
 
@@ -106,7 +106,7 @@ def _specs(options: Options) -> tuple[list[TensorSpec], Sizes, list[str]]:
 
 
 def _generated(
-    specs: Sequence[TensorSpec], sizes: Sizes, recording: Recording, positive: bool
+    specs: Sequence[TensorSpec], sizes: Sizes, recording: Recording, positive: bool, seed: int = 0
 ) -> dict[str, Array]:
     """Inputs that suit what the recording, which was made at these sizes, does with them."""
     read_by = readers(recording.symbol)
@@ -117,14 +117,14 @@ def _generated(
         for node in recording.symbol.variables()
         if any(node.name == spec.name for spec in specs)
     }
-    rng = np.random.default_rng(int(positive))
+    rng = np.random.default_rng(seed + positive)
     return generate_inputs(rng, specs, sizes, meanings, positive=positive)
 
 
 def _require_same_on_other_values(recorder: Recorder, sizes: BlockSizes, base: Recording) -> None:
     """This finds what left no other trace, such as a state or a loop over the rows of a mask."""
-    for positive in (False, True):
-        other = recorder.record(_generated(sizes.specs, sizes.sizes, base, positive))
+    for seed in range(_TRIALS_OF_MASKS if any(map(is_sized_by_values, base.lines)) else 2):
+        other = recorder.record(_generated(sizes.specs, sizes.sizes, base, seed == 1, seed))
         if not base.is_same(other):
             line = base.other_line(other)
             raise DecisionError(

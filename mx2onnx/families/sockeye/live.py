@@ -15,9 +15,8 @@ from mx2onnx.arrays import Array
 from mx2onnx.errors import MissingDependencyError, NoReferenceError
 from mx2onnx.families.sockeye.config import read_config
 from mx2onnx.families.sockeye.settings import Settings
-from mx2onnx.families.traced import to_numpy
 from mx2onnx.gluon.loader import INSTALL_HINT, load_mxnet
-from mx2onnx.gluon.symbols import complaint, run_symbol
+from mx2onnx.gluon.symbols import complaint, run_symbol, to_numpy
 
 _LAST_RELEASES = {"1.18": "1.18.106", "2.1": "2.1.21", "2.2": "2.2.8", "2.3": "2.3.24"}
 

@@ -5,10 +5,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from mx2onnx.arrays import Array
-from mx2onnx.families.traced import to_numpy
 from mx2onnx.families.transformer.checkpoint import Settings, Stack
 from mx2onnx.gluon.loader import load_gluonnlp, load_mxnet
-from mx2onnx.gluon.symbols import to_ndarray
+from mx2onnx.gluon.symbols import to_ndarray, to_numpy
 
 
 class GluonTransformer:

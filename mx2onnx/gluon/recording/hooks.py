@@ -14,6 +14,7 @@ from unittest import mock
 import numpy as np
 
 from mx2onnx.gluon.loader import load_mxnet
+from mx2onnx.gluon.nested import leaves
 from mx2onnx.gluon.recording import indexing, refusals
 from mx2onnx.gluon.recording.sizes import STAND_INS, Size, plain
 from mx2onnx.gluon.recording.tape import Tape, View
@@ -41,6 +42,8 @@ def listening(tape: Tape, paths: Mapping[int, str]) -> Iterator[None]:
         (classic.NDArray, "broadcast_to", _broadcast_to),
         (classic.NDArray, "as_np_ndarray", _alias),
         (numpy.ndarray, "as_nd_ndarray", _alias),
+        (mx.nd.utils, "_array", _array),
+        (mx.np, "array", _array),
         (packed, "zeros", _zeros),
         (packed, "tensordot", _tensordot),
         (mx.gluon.Block, "__call__", functools.partial(_call_block, paths)),
@@ -108,6 +111,8 @@ def _invoke(
     tape.numpy_shapes |= load_mxnet().is_np_shape()
     if count:
         attrs.setdefault(count, len(inputs))
+    if op in ("Dropout", "BatchNorm") and load_mxnet().autograd.is_training():
+        tape.refuse(refusals.trains(op))
     if op == "Reshape" and attrs.get("shape"):  # The operator would corrupt memory, and not fail.
         view = load_mxnet().nd.NDArray.reshape
         tape.unrecorded(view, arrays[0], attrs["shape"], reverse=bool(attrs.get("reverse")))
@@ -157,6 +162,18 @@ def _allocate(
     op = "_npi_zeros" if load_mxnet().is_np_shape() else "_zeros"
     tape.hold_handle(handle, tape.add(op, shape=tuple(shape), dtype=np.dtype(dtype).name))
     return handle
+
+
+def _array(tape: Tape, original: Original, items: Any, *more: Any, **keywords: Any) -> Any:
+    """`nd.array([n, 2])`, of which numpy would fix each size."""
+    is_flat = isinstance(items, list | tuple) and all(isinstance(n, int | float) for n in items)
+    if not is_flat or not any(isinstance(each, Size) for each in items):
+        return original(items, *more, **keywords)
+    result = tape.unrecorded(original, items, *more, **keywords)
+    dtype = np.dtype(result.dtype).name
+    parts = [tape.add("_full", shape=(1,), value=each * 1, dtype=dtype) for each in items]
+    tape.made([result], [tape.add("Concat", *parts, dim=0, num_args=len(parts))])
+    return result
 
 
 def _zeros(tape: Tape, original: Original, shape: Any, dtype: str | None, ctx: str) -> Any:
@@ -259,6 +276,4 @@ def _call_hybridized(tape: Tape, original: Original, block: Any, *arguments: Any
 
 
 def _arrays_in(item: Any) -> list[Any]:
-    if isinstance(item, list | tuple):
-        return [array for each in item for array in _arrays_in(each)]
-    return [item] if isinstance(item, load_mxnet().nd.NDArray) else []
+    return [each for each in leaves(item) if isinstance(each, load_mxnet().nd.NDArray)]

@@ -88,7 +88,7 @@ class _Index:
         self._is_cut = any(each is not None for side in self._bounds.values() for each in side)
         self.is_whole = not self._is_cut and not self._arrays and len(axes) == len(entries)
         self._leads = list(self._arrays) == list(range(len(self._arrays)))
-        self.is_writable = not self._arrays or (self._leads and not self._is_cut)
+        self.is_writable = not ranks or (not self._is_cut and (self._leads or ranks == [1]))
         kept = sum(each is None or type(each) is slice for each in entries)
         self._rank = max(kept + max(ranks, default=0), not self._is_numpy)
         self._shape = array.shape
@@ -137,7 +137,7 @@ class _Index:
         elif not self.is_whole:  # MXNet's reshape_like takes no scalar.
             part = add("_np_reshape", part, newshape=(1,))
         if self._arrays:
-            return add("_scatter_set_nd", whole, part, self._coordinates(), shape=self._shape)
+            return self._scatter(whole, part)
         if self.is_whole:
             return part
         part = add("reshape_like", part, self._box(whole))
@@ -149,6 +149,16 @@ class _Index:
             return add("_slice_assign_scalar", whole, scalar=number, **self._bounds)
         filled = add("_npi_full_like", self.read(whole), fill_value=number)
         return self.write(whole, filled, self._rank)
+
+    def _scatter(self, whole: Port, part: Port) -> Port:
+        add, axis, shape = self._tape.add, min(self._arrays), list(self._shape)
+
+        def swapped(port: Port) -> Port:
+            return add("SwapAxis", port, dim1=0, dim2=axis) if axis else port
+
+        shape[0], shape[axis] = shape[axis], shape[0]
+        operands = swapped(whole), swapped(part), self._coordinates()
+        return swapped(add("_scatter_set_nd", *operands, shape=shape))
 
     def _box(self, whole: Port) -> Port:
         return self._tape.add("slice", whole, **self._bounds) if self._is_cut else whole

@@ -11,11 +11,11 @@ import numpy as np
 from mx2onnx.arrays import Array
 from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.gluon.loader import load_mxnet
+from mx2onnx.gluon.nested import leaves, map_nested
 from mx2onnx.gluon.recording import refusals
 from mx2onnx.gluon.recording.hooks import following_sizes, listening
 from mx2onnx.gluon.recording.source_lines import Line, call_block, line_of_error
 from mx2onnx.gluon.recording.tape import Condition, Cut, Operators, Tape
-from mx2onnx.gluon.save_block import leaves, map_nested
 from mx2onnx.gluon.symbols import complaint, to_ndarray
 from mx2onnx.source.symbol import Node, Port, Symbol
 from mx2onnx.source.symbol_json import symbol_json
@@ -149,7 +149,7 @@ class Recorder:
         try:
             with mx.autograd.pause():
                 result = call_block(self._block, map_nested(arrays.__getitem__, self._arguments))
-            outputs = list(leaves(list(result.values()) if isinstance(result, dict) else [result]))
+            outputs = list(leaves(result))
             for output in outputs:
                 if isinstance(output, mx.nd.NDArray):
                     output.wait_to_read()

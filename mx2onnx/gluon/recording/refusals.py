@@ -45,6 +45,14 @@ def changes_a_weight(name: str) -> DecisionError:
     )
 
 
+def trains(op: str) -> DecisionError:
+    return _refusal(
+        f"runs {op} in training mode, and a graph is for inference. Leave out `train_mode` or "
+        "`record` there.",
+        None,
+    )
+
+
 def _refusal(problem: str, cut: Give | None) -> DecisionError:
     message = f"{users_line().quoted()} {problem}"
     if cut is None:

@@ -97,6 +97,8 @@ class Tape:
     # Nodes.
 
     def add(self, op: str, *inputs: Port, **attrs: Any) -> Port:
+        if op == "_scatter_set_nd":  # In a symbol, it needs an input that nothing else reads.
+            inputs = (self.add("_copy", inputs[0]), *inputs[1:])
         texts = {}
         for name, value in attrs.items():
             texts[name] = formula_of(value)

@@ -14,8 +14,8 @@ from mx2onnx.errors import NoReferenceError
 from mx2onnx.gluon.internals import Internals
 from mx2onnx.graph.random_nodes import is_draw
 from mx2onnx.graph.reader import load_graph
-from mx2onnx.ops.fragments import dependents, draws, fragment, is_random
-from mx2onnx.ops.registry import inputs_read, is_one_of, parsed_attributes
+from mx2onnx.ops.fragments import dependents, draws, fragment, is_random, is_sized_by_values
+from mx2onnx.ops.registry import inputs_read, parsed_attributes
 from mx2onnx.ops.tails import plain_kernels
 from mx2onnx.ops.translate import operator_nodes
 from mx2onnx.parity.advice import Advice, give_real_inputs
@@ -31,7 +31,6 @@ from mx2onnx.progress import track
 from mx2onnx.source.symbol import Node, Port
 
 _PLAIN_KERNEL_ERROR = 3e-7  # See ops/tails.py.
-_SIZED_BY_VALUES = "_contrib_boolean_mask _npx_nonzero _npi_unique"
 
 
 class _Reason(NamedTuple):
@@ -118,7 +117,7 @@ class LayerComparison:
         symbol, is_top = layered.symbol, layered is self._layered
         varying = dependents(symbol, lambda node: node in inputs or draws(node))
         plain = plain_kernels(symbol)
-        unsized = dependents(symbol, lambda node: is_one_of(node, _SIZED_BY_VALUES))
+        unsized = dependents(symbol, is_sized_by_values)
         needs = {node: _needs(node, layered.layers.get(node)) for node in layered.ports}
         uses = Counter([*symbol.heads, *(port for ports in needs.values() for port in ports)])
         shared = Counter(n for layer in layered.layers.values() for n in layer.onnx_nodes)

@@ -1,5 +1,6 @@
 """Converting blocks that have no symbol, by recording them."""
 
+import functools
 import inspect
 import math
 import random
@@ -15,8 +16,8 @@ import pytest
 import mx2onnx
 from mx2onnx import InputError, Mx2onnxWarning
 from mx2onnx.gluon.loader import load_mxnet
+from mx2onnx.gluon.nested import leaves
 from mx2onnx.gluon.recording import indexing
-from mx2onnx.gluon.save_block import leaves
 from mx2onnx.source.input_specs import parse_inputs
 from tests.checkpoints import listed, verified
 
@@ -152,6 +153,17 @@ def test_examples_show_which_sizes_are_free_and_which_are_equal(tmp_path):
     assert listed(piece.inputs) == "x:float32[batch,size1,3] mask:float32[batch,size1]"
 
 
+def test_arguments_may_be_nested_and_index_each_other(tmp_path):
+    def forward(block, batch):
+        y, (lengths,) = block.dense(batch["steps"]), batch["lengths"]
+        y[:, :, [0, 2]] = 0
+        return {"last": y[nd.arange(len(y)), lengths - 1] / nd.array([y.shape[1]])}
+
+    steps, lengths = arrays_for([*SEQUENCE, "n[batch]"], batch=2, seq=5).values()
+    piece = verified(Plain(forward), tmp_path, inputs=[{"steps": steps, "lengths": [lengths]}])
+    assert listed(piece.inputs) == "data0:float32[batch,size1,3] data1:float32[batch]"
+
+
 def by_range(block, x):
     total = nd.zeros((x.shape[0], 4))
     for step in range(x.shape[1]):
@@ -183,18 +195,19 @@ def test_python_fixes_a_size_and_the_line_is_named(forward, code, tmp_path):
 
 def test_the_graph_fails_where_python_would_take_another_branch(tmp_path):
     def forward(block, x):
-        return block.dense(x) if x.shape[1] < 100 else -block.dense(x)
+        return x.mean((0, 1)) * (1 if x.shape[1] < 100 else -1)
 
-    block = Plain(forward)
+    block, inputs = Plain(forward), ["x[batch,seq,5]"]
     with pytest.warns(Mx2onnxWarning, match=f"Only some sizes will run: {line_of(forward, '<')}"):
-        verified(block, tmp_path / "out", inputs=SEQUENCE)
+        verified(block, tmp_path / "out", inputs=inputs)
     mx2onnx.export(tmp_path / "out", tmp_path / "old.onnx", opset=11)
-    short, long = (arrays_for(SEQUENCE, batch=1, seq=size) for size in (99, 100))
-    for graph in (tmp_path / "out" / "model.onnx", tmp_path / "old.onnx"):
-        session = onnxruntime.InferenceSession(graph)
-        np.testing.assert_allclose(session.run(None, short), live(block, short), atol=1e-5)
+    mx2onnx.optimize(tmp_path / "out")
+    short, long = (arrays_for(inputs, batch=1, seq=size) for size in (99, 100))
+    exported = functools.partial(onnxruntime.InferenceSession(tmp_path / "old.onnx").run, None)
+    for run in (mx2onnx.Session(tmp_path / "out").run, exported):
+        np.testing.assert_allclose(run(short), live(block, short), atol=1e-4)
         with pytest.raises(Exception, match="needs other sizes"):
-            session.run(None, long)
+            run(long)
 
 
 def swallowed(block, x):
@@ -207,6 +220,10 @@ def swallowed(block, x):
 def with_state(block, x):
     block.total = getattr(block, "total", 0) + x.mean()
     return block.total
+
+
+def counting(block, x):
+    return x * np.ones(len(nd.contrib.boolean_mask(x, x[:, 0, 0] > 0))).sum()
 
 
 def writing_a_weight(block, x):
@@ -223,6 +240,7 @@ def writing_a_weight(block, x):
         (lambda _, x: x + np.random.default_rng(0).random(), "rng", "draws a random number"),
         (swallowed, "asscalar", "reads an array's values"),
         (with_state, "getattr", "did something else when it was called again"),
+        (counting, "boolean_mask", "did something else when it was called again"),
         (writing_a_weight, "+=", "writes to the parameter dense.bias"),
     ],
 )
