@@ -64,9 +64,9 @@ def _put_in(bundle: Bundle, models: Iterable[ir.Model], trained: Weights) -> New
     tensors = {name: value.const_value for name, value in values if value.const_value is not None}
     old = {name: tensor.numpy() for name, tensor in tensors.items()}
     new: NewWeights = load_family(bundle).new_weights(bundle, old, trained)
-    # A family may derive a weight again, which rounds it.
-    shared = (name for name in trained if name in old)
-    if lost := [n for n in shared if not np.allclose(new.graphs[n], trained[n], 1e-5, 1e-7)]:
+    derived = (name for name in trained if name in old and new.graphs[name] is not trained[name])
+    # Deriving a weight again may round it.
+    if lost := [n for n in derived if not np.allclose(new.graphs[n], trained[n], 1e-5, 1e-7)]:
         raise InputError(
             f"{bundle.folder} ties {first_few(lost)} to another weight, and this graph trained "
             "them apart. Leave it out of the trained weights."

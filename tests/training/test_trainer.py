@@ -259,9 +259,9 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
     saved = dict(np.load(path))
     trainer.train_step(batch())
     before = trainer.weights()
-    future = np.frombuffer(json.dumps({"format_version": 2}).encode(), "u1")
+    future = np.frombuffer(json.dumps({"format_version": 3}).encode(), "u1")
     for arrays, message in (
-        (saved | {"progress.json": future}, "format version 2"),
+        (saved | {"progress.json": future}, "format version 3"),
         (saved | {"second/b": np.zeros(2)}, "misshapen   second/b"),
         (saved | {"weights/b": np.array([{}], object)}, "allow_pickle"),
         ({"x": np.zeros(1)}, "not a training checkpoint"),

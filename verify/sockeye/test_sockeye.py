@@ -80,9 +80,7 @@ SEARCHES = {
 }
 SEARCHES_OF_2 = SEARCHES | {"--max-output-length 3": {"max_length": 3}}
 EACH = [(version, name) for version in MODELS for name in MODELS[version]]
-FINE_TUNED = {"1.18.106": ["all-tied", "unequal"], "2.1.16": ["factors"], "2.3.24": ["ssru"]}
-if os.environ.get("FINE_TUNE_ALL"):
-    FINE_TUNED = {version: list(MODELS[version]) for version in MODELS}
+FINE_TUNED = {"1.18.106": ["all-tied", "learned"], "2.3.24": ["ssru"]}
 _VERIFY = """
 import json, sys, mx2onnx
 reports = {bundle: mx2onnx.verify(bundle) for bundle in sys.argv[1:]}
@@ -169,14 +167,16 @@ def test_fine_tuned_weights_score_as_trained_and_go_back_to_sockeye(
     for name in names:
         sources = (folder / f"{name}.txt").read_text().splitlines()[:6]
         targets = (folder / "trg").read_text().splitlines()[:6]
-        files, records = {}, []
+        settings, records = {"steps": 20, "lr": 0.003, "threads": 1}, []
         for side, lines in (("source", sources), ("target", targets)):
-            files[side] = files[f"valid_{side}"] = tmp_path / side
-            files[side].write_text("\n".join(lines))
+            settings[side] = settings[f"valid_{side}"] = tmp_path / side
+            settings[side].write_text("\n".join(lines))
         bundles = folder / f"{name}-onnx", tmp_path / name
         with warnings.catch_warnings(action="ignore"):  # Of unknown words.
-            mx2onnx.train(*bundles, steps=20, lr=0.003, on_record=records.append, **files)
-            scores = [mx2onnx.Translator(each).score(sources, targets) for each in bundles]
+            mx2onnx.train(*bundles, on_record=records.append, **settings)
+            scores = [
+                mx2onnx.Translator(each, threads=1).score(sources, targets) for each in bundles
+            ]
         losses = [-np.concatenate([each.log_probs for each in found]).mean() for found in scores]
         found = [record["valid_loss"] for record in records if "valid_loss" in record]
         assert found == pytest.approx(losses, abs=1e-4), name

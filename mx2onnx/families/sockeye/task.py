@@ -76,7 +76,9 @@ class SockeyePairs(SentencePairs):
 
 def new_weights(bundle: Bundle, old: Weights, trained: Weights) -> NewWeights:
     settings, model = stored_settings(bundle), translation_model(bundle)
-    arrays = weights.trainable(settings, old) | dict(trained)
+    folded = f"{weights.PROJECTION}.weight"  # `Trainer` changes it whole, in the bundle's graphs.
+    before = {**old, folded: trained[folded]} if folded in trained else old
+    arrays = weights.trainable(settings, before) | dict(trained)
     params = weights.checkpoint_arrays(settings, arrays, original_params(bundle))
     prefix = "arg:" if settings.symbolic else ""
     sources = enumerate((model.source_vocab, *model.factor_vocabs))

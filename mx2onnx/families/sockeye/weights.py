@@ -16,6 +16,7 @@ from mx2onnx.source.weights import Shapes, same
 SOURCE_EMBED, TARGET_EMBED = "embedding_source.embed_weight", "embedding_target.embed_weight"
 PROJECTION = "output_layer"
 NORM_SCALE, NORM_EPSILON = "target_output_wn_scale", 1e-10
+_DIRECTION = f"{PROJECTION}.direction"  # In training, a normalised projection before it is scaled.
 _ROLES = ("query", "key", "value")
 # The auxiliary length task, and the factors that `sockeye.quantize` adds to float32 weights.
 _IDLE_PREFIX, _IDLE_SUFFIX = "length_ratio", ".scaling"
@@ -78,15 +79,17 @@ def direction_name(settings: Settings) -> str:
     """The weight whose rows a normalised projection scales."""
     if settings.ties("softmax"):
         return tied(settings).get(TARGET_EMBED, TARGET_EMBED)
-    return f"{PROJECTION}.weight"
+    return _DIRECTION
 
 
 def trainable(settings: Settings, weights: Mapping[str, Array]) -> dict[str, Array]:
-    """A bundle's weights, and the scale that it has folded into a normalised projection."""
+    """A bundle's weights, and the two that it has folded into a normalised projection."""
     if not settings.weight_normalization:
         return dict(weights)
-    products = _unit_rows(weights[direction_name(settings)]) * weights[f"{PROJECTION}.weight"]
-    return {**weights, NORM_SCALE: products.sum(axis=1, keepdims=True)}
+    projection = weights[f"{PROJECTION}.weight"]
+    arrays = {**weights, _DIRECTION: projection}
+    products = _unit_rows(arrays[direction_name(settings)]) * projection
+    return arrays | {NORM_SCALE: products.sum(axis=1, keepdims=True)}
 
 
 def checkpoint_arrays(
