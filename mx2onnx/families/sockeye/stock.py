@@ -60,9 +60,7 @@ def stock_model(bundle: Bundle) -> stock.StockModel:
         weights |= stock.layer_weights(_layers(side, stack, kind), arrays)
         table = arrays.get(f"{side}.pos_embedding.weight", _computed_positions(stack))
         weights[f"model.{side}.embed_positions.weight"] = table
-    power = (
-        _pegasus_power if kind == "pegasus" else partial(_marian_power, config["decoder_layers"])
-    )
+    power = _pegasus_power if kind == "pegasus" else partial(_marian_power, settings.cache.layers)
     weights = {name: each * _GROWTH ** power(name) for name, each in weights.items()}
     return stock.StockModel(_CLASSES[kind], config, weights)
 
