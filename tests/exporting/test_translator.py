@@ -190,6 +190,16 @@ def test_sockeye_with_factors_and_a_beam_wider_than_its_vocabulary(tmp_path):
     assert_as_translator(file, bundle, sources, beam=14)
 
 
+@pytest.mark.parametrize(("version", "empty"), [("2.3.24", [[3, 3]]), ("1.18.106", [])])
+def test_an_empty_source_with_factors_gets_an_empty_translation(tmp_path, version, empty):
+    folder, file = save_sockeye(tmp_path / "model", version, factors=True), tmp_path / "s.onnx"
+    assert mx2onnx.export(mx2onnx.convert(folder, tmp_path / "bundle"), file, beam=2).passed
+    inputs = {"tokens": [[[4, 4], [3, 3]], [*empty, [-1, -1], [-1, -1]][:2]]}
+    inputs["valid_length"] = [2, len(empty)]
+    _, lengths, scores = onnxruntime.InferenceSession(file).run(None, inputs)
+    assert (lengths[1], scores[1]) == (0, 0) and scores[0] < 0
+
+
 def _with_mixed_up_caches(advance):
     def broken(self, *arguments):
         beams = advance(self, *arguments)

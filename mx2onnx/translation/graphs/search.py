@@ -101,7 +101,8 @@ def _without_empty(
         is_eos = g.Equal(first, model.source_vocab.required_id("eos"))
         return tokens, lengths, g.And(is_eos, g.Equal(g.Unsqueeze(lengths, [1]), 1))
     empty = g.Equal(g.Unsqueeze(lengths, [1]), 0)
-    wider = g.Concat(tokens, g.full([g.dim(tokens, 0), 1, *tokens.sizes[2:]], 0, "int64"), axis=1)
+    factors = [tokens.size(2)] if model.factor_vocabs else []
+    wider = g.Concat(tokens, g.full([g.dim(tokens, 0), 1, *factors], 0, "int64"), axis=1)
     filled = g.Where(g.Unsqueeze(empty, [2]) if model.factor_vocabs else empty, 0, wider)
     return filled, g.Max(lengths, 1), empty
 
