@@ -156,7 +156,7 @@ def test_the_metadata_alone_prepares_and_labels_a_photo(cnn, export, tmp_path):
         json.loads(facts[name])
         for name in ("size_before_crop", "size", "mean", "std", "divisor", "labels")
     )
-    assert labels == LABELS
+    assert labels == LABELS and "mx2onnx.layers" not in facts
     Image.fromarray(image := photo(*cover, 3)).save(tmp_path / "one.png")
     top, left = (np.subtract(cover, size) // 2).tolist()
     pixels = (image[top : top + size[0], left : left + size[1], ::-1] / divisor - mean) / std

@@ -118,6 +118,7 @@ def export(
         given = piece_data(opened, piece, data, pixels, specs=specs, may_guess=may_guess)
     beside = _tokenizer_file(opened, report)
     require_side_files(opened, beside, read, force=force)
+    graph.metadata_props.clear()  # They describe nodes that the export folds away.
     graph.metadata_props.update(piece_metadata(opened, steps, in_graph=preprocess))
     if steps:
         report.notes += steps_in_words(steps, in_graph=preprocess)
