@@ -165,6 +165,7 @@ def test_an_outdated_cache_goes_and_the_users_files_in_it_stay(write, writer):
 
 
 def test_a_translator_is_converted_beside_the_users_files_in_its_cache(demo_model, demo_copy):
+    mx2onnx.convert(demo_model, demo_copy, heads=4, force=True)  # Clears what other tests cached.
     add_own_files(demo_copy)
     before = contents(demo_copy)
     mx2onnx.convert(demo_model, demo_copy, heads=4, force=True)
