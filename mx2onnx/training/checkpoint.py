@@ -28,7 +28,7 @@ class Best(BaseModel):
     step: NonNegativeInt
     loss: float
     since: NonNegativeInt = 0  # How many came after it.
-    weights: dict[str, Any] = Field({}, exclude=True)  # None at step 0, since the model has them.
+    weights: dict[str, Any] = Field(default={}, exclude=True)  # Empty for the starting ones.
 
 
 class Progress(_Versioned):
