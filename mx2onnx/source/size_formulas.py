@@ -36,7 +36,8 @@ FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "LtE": operator.le,
     "Gt": operator.gt,
     "GtE": operator.ge,
-    **{each.__name__: each for each in (abs, float, int, max, min, round)},
+    **{each.__name__: each for each in (abs, float, int, max, min)},
+    "round": lambda number: round(number),  # With digits, it can be made to take hours.
     **{name: getattr(math, name) for name in ("ceil", "exp", "floor", "log", "pow", "sqrt")},
 }
 

@@ -10,6 +10,7 @@ import numpy as np
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import Give, InputError, argument, warn
 from mx2onnx.gluon.recording.recorder import BlockError, Recorder, Recording
+from mx2onnx.gluon.recording.source_lines import Line
 from mx2onnx.gluon.recording.tape import Condition
 from mx2onnx.parity.inputs.sizes import Sizes, choose_sizes, shapes_at
 
@@ -24,7 +25,7 @@ class Freedom:
     """How far one free size can move."""
 
     sizes: list[int] = field(default_factory=list)  # Others, at which the recording is the same.
-    fixed_by: str = "the block runs at no other size, which"
+    fixed_by: Line | None = None
     decisions: dict[Condition, None] = field(default_factory=dict)  # Comparisons of it.
 
 
@@ -61,11 +62,13 @@ class BlockSizes:
             if freedom.sizes:
                 self.others[word] = freedom.sizes
                 decisions |= freedom.decisions
-            elif word not in unnamed or freedom.fixed_by != Freedom.fixed_by:
+            elif line := freedom.fixed_by:
                 warn(
-                    f"{self._describe(word, unnamed)} cannot be free: {freedom.fixed_by} fixes it "
+                    f"{self._describe(word, unnamed)} cannot be free: {line.quoted()} fixes it "
                     f"at {size}. For another size, give its number in {argument('inputs')}."
                 )
+            elif word not in unnamed:
+                warn(f"{word} cannot be free: the block ran at no other size than {size}.")
         for line in dict.fromkeys(condition.line for condition in decisions):
             if not line.code.startswith("assert"):
                 warn(
@@ -122,7 +125,7 @@ class BlockSizes:
             except BlockError:
                 continue
             if not base.is_same(recording):
-                return Freedom(fixed_by=base.other_line(recording).quoted())
+                return Freedom(fixed_by=base.other_line(recording))
             freedom.sizes.append(other)
             pairs = zip(base.conditions, recording.conditions, strict=True)
             moved = (a for a, b in pairs if a.values != b.values and not a.is_implied)

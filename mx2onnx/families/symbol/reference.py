@@ -42,6 +42,7 @@ class SymbolReference(Reference):
         self._uses = {node.name: list(uses_of(node, read_by)) for node in inputs}
         self._random = dependents(self._symbol, draws)
         self._piece, self._block_outputs = piece, sources.get(block_outputs.ROLE)
+        self._is_trained = settings.trained_step is not None
         self._live = (LiveRecording if self._block_outputs else LiveCheckpoint)(
             self._symbol, sources["symbol"], sources.get("params"), settings
         )
@@ -73,6 +74,8 @@ class SymbolReference(Reference):
         """Some of MXNet's kernels fail at sizes that its inference accepts. Others are tried."""
         if self._block_outputs:
             kept = block_outputs.read_block_outputs(self._block_outputs, self._piece)
+            if self._is_trained:  # The block's own outputs are those of the weights before.
+                return (replace(each, outputs=self.run(piece, each.inputs)) for each in kept)
             return (replace(each, outputs=self._without_random(each.outputs)) for each in kept)
         failed: list[Sizes] = []
         samples: list[Sample] = []

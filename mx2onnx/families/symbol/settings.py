@@ -18,6 +18,7 @@ class Settings(BaseModel):
     # The coarsest floating-point type that the graph computes in, which sets the tolerance.
     precision: Annotated[str, StringConstraints(pattern=r"^float(16|32|64)$")] | None = None
     examples: dict[str, PositiveInt] = {}  # Of free sizes.
+    trained_step: int | None = None  # Set in a bundle that training wrote.
 
     def name_inputs(self, symbol: Symbol) -> None:
         for node in symbol.variables():
