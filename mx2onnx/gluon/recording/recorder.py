@@ -154,6 +154,8 @@ class Recorder:
                 if isinstance(output, mx.nd.NDArray):
                     output.wait_to_read()
         except Exception as error:  # It is the user's code.
+            with suppress(mx.MXNetError):  # Or MXNet would raise it again when Python exits.
+                mx.nd.waitall()
             line = line_of_error(error)
             where = f"{line.quoted()}: " if line else ""
             raise BlockError(f"{where}{complaint(error) or type(error).__name__}") from error
