@@ -59,3 +59,20 @@ def test_a_piece_changes_the_weights_that_are_tied_to_it(tmp_path):
     (after,) = trainer.weights().values()
     saved = mx2onnx.Session(trainer.save(tmp_path / "saved"), piece="tgt_embed")
     assert (saved.run({"tokens": [[4]]})[0] == after[4]).all() and (after[4] != before[4]).all()
+
+
+def test_a_recorded_block_is_verified_on_its_new_weights(tmp_path, mx):
+    class Scaled(mx.gluon.nn.Block):
+        def __init__(self):
+            super().__init__()
+            self.dense = mx.gluon.nn.Dense(3, in_units=4)
+
+        def forward(self, data):
+            return self.dense(data) / data.shape[1]
+
+    (block := Scaled()).initialize(mx.init.Constant(0.5))
+    bundle = mx2onnx.convert(block, tmp_path / "bundle", inputs=["data[batch,4]"])
+    assert "block_outputs" in mx2onnx.inspect(bundle).sources
+    trainer = mx2onnx.Trainer(bundle, optimizer=SGD(lr=1))
+    trainer.train_step(BATCH)
+    assert mx2onnx.verify(trainer.save(tmp_path / "saved")).passed
