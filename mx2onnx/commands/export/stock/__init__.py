@@ -1,1 +1,1 @@
-"""`export --format transformers`: a folder that stock transformers loads."""
+"""Exporting a folder that stock transformers loads."""
