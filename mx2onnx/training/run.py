@@ -284,11 +284,12 @@ def _texts(task: Task, prefix: str) -> list[list[str]]:
     if None in paths.values():
         raise InputError(f"{task.description} needs {' and '.join(paths)}.")
     texts = [list(read_lines(path, task.recipe.encoding)) for path in paths.values()]
-    if len(set(map(len, texts))) > 1:
+    count = min(map(len, texts))
+    if any(line.strip() for text in texts for line in text[count:]):  # Blank lines may end a file.
         pairs = zip(paths.values(), texts, strict=True)
         counts = " but ".join(f"{path} has {len(text)} lines" for path, text in pairs)
         raise InputError(f"{counts}. Each line must have its target on the same line.")
-    return texts
+    return [text[:count] for text in texts]
 
 
 def _corpus(task: Task, texts: list[list[str]], purpose: str) -> Corpus:

@@ -123,3 +123,12 @@ def test_a_trainer_saves_a_bundle_that_every_command_takes(home, tmp_path, cli):
     for folder in (home / "bundle", home / "bundle/inner", home / "source"):
         with pytest.raises(mx2onnx.InputError, match=r"stays as it is|the folder that holds"):
             trainer.save(folder, force=True)
+
+
+def test_blank_lines_may_end_one_of_the_files(home, tmp_path):
+    (tmp_path / "labels").write_text("\n".join(LABELS) + "\n\n \n")
+    records = []
+    for number, labels in enumerate((home / "labels", tmp_path / "labels")):
+        given = {"text": home / "text", "target": labels, "steps": 1, "threads": 1}
+        mx2onnx.train(home / "bundle", tmp_path / f"{number}", on_record=records.append, **given)
+    assert records[0]["loss"] == records[1]["loss"]
