@@ -238,11 +238,11 @@ def test_raw_text_is_proved_with_a_vocabulary_from_before_bertvocab(kind, tmp_pa
 
 
 def test_a_fault_in_the_tokeniser_fails_verification(logged_reader, monkeypatch):
-    build = tokenizer.wordpiece_tokenizer
+    build = tokenizer.wordpiece_document
     assert mx2onnx.verify(logged_reader).passed
     monkeypatch.setattr(
         tokenizer,
-        "wordpiece_tokenizer",
+        "wordpiece_document",
         lambda vocab, **flags: build(vocab, **flags | {"strip_accents": False}),
     )
     report = mx2onnx.verify(logged_reader)

@@ -114,8 +114,8 @@ def test_a_ruinous_quantization_is_not_kept(bert, monkeypatch):
 def test_int8_says_what_to_run_first(bert):
     with pytest.raises(InputError, match=r"optimize\(.*, precision='int8'\)"):
         Session(bert, precision="int8")
-    with pytest.raises(InputError, match="float32 or int8"):
-        mx2onnx.optimize(bert, precision="float16")
+    with pytest.raises(InputError, match="float32 or float16 or int8"):
+        mx2onnx.optimize(bert, precision="int4")
 
 
 def edit_graph(bundle):
