@@ -16,6 +16,8 @@ def require_image_size(specs: Sequence[TensorSpec], feeds: Mapping[str, Array], 
     """Raise an error about the images' size if the graph fails on blank images of that size too."""
     if not takes_images(specs) or (image := ImageSpec.of(specs)).is_fixed:
         return
+    if "batch" in str(image.spec.shape[image.layout.index("H")]):  # A series of three channels.
+        return
     shape = feeds[image.spec.name].shape
     height, width = (shape[image.layout.index(side)] for side in "HW")
 

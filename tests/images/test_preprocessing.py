@@ -252,6 +252,15 @@ def test_a_size_that_the_model_cannot_take_is_named(mx, cli, saved, scenes, tmp_
     assert "It does run at 28 by 28" in outcome.err and "--size" in outcome.err
 
 
+def test_a_series_of_three_channels_is_not_called_an_image(mx, saved, tmp_path):
+    x = mx.sym.Convolution(mx.sym.var("data").swapaxes(1, 2), kernel=(3,), num_filter=2)
+    file = saved(x, {"data": (1, 5, 3)})
+    bundle = mx2onnx.convert(file, tmp_path / "b", inputs=["data[batch,seq,3]"])
+    with pytest.raises(InputError) as refusal:
+        Session(bundle).run({"data": np.zeros((2, 1, 3), np.float32)})
+    assert "height" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("name", "std", "origin"),
     [
