@@ -67,14 +67,8 @@ class Subgraph:
         return [values[head] for head in self.symbol.heads]
 
 
-def translate_symbol(g: Builder, symbol: Symbol, bind: Callable[[Node], Value]) -> list[Value]:
-    """Add `symbol` to the graph and return its outputs. `bind` gives each variable's value."""
-    values = translate_ports(g, symbol, bind)
-    return [values[head] for head in symbol.heads]
-
-
 def translate_ports(g: Builder, symbol: Symbol, bind: Callable[[Node], Value]) -> Translated:
-    """Like `translate_symbol`, but it returns the value of every output of every node."""
+    """Add `symbol` to the graph, and return every node's outputs. `bind` gives a variable's."""
     variables = {node: bind(node) for node in symbol.nodes(inputs_read) if node.is_variable}
     for node, value in variables.items():
         if _is_fixed(node) and value.is_initializer():

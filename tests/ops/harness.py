@@ -14,7 +14,7 @@ from mx2onnx.errors import Mx2onnxWarning
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.symbols import run_symbol, to_ndarray
 from mx2onnx.graph.builder import Builder
-from mx2onnx.ops.translate import translate_symbol
+from mx2onnx.ops.translate import translate_ports
 from mx2onnx.parity.compare import RELATIVE_TOLERANCE, compare
 from mx2onnx.source.symbol import parse_symbol
 
@@ -137,6 +137,11 @@ def symbol_json(row):
     return json.dumps(document)
 
 
+def outputs_of(g, symbol, variables):
+    values = translate_ports(g, symbol, lambda node: variables[node.name])
+    return [values[head] for head in symbol.heads]
+
+
 def translate(row, dtype="float32", arrays=None):
     """The case as an ONNX model, and the warnings that converting it gave."""
     arrays = arrays or sample(row, dtype, SIZES[0])
@@ -149,7 +154,7 @@ def translate(row, dtype="float32", arrays=None):
         symbol = parse_symbol(json.loads(symbol_json(row)))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", Mx2onnxWarning)
-        outputs = translate_symbol(g, symbol, lambda node: values[node.name])
+        outputs = outputs_of(g, symbol, values)
         model = g.model({f"y{index}": value for index, value in enumerate(outputs)})
     return ir.to_proto(model), [str(w.message) for w in caught if w.category is Mx2onnxWarning]
 

@@ -5,10 +5,9 @@ import pytest
 
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
-from mx2onnx.ops.translate import translate_symbol
 from mx2onnx.source.symbol import parse_symbol
 from tests.ops.cases.control_flow import branches, built, counting, number, running_sum
-from tests.ops.harness import SIZES, run_onnx, sample, symbol_json, translate, weight
+from tests.ops.harness import SIZES, outputs_of, run_onnx, sample, symbol_json, translate, weight
 
 
 @pytest.mark.parametrize("steps", [0, 2])
@@ -48,4 +47,4 @@ def test_a_damaged_loop_is_refused(damage, message):
     g = Builder()
     values = {"x0": g.input("x0", "f4", ["s", 3]), "x1": g.input("x1", "f4", [3])}
     with pytest.raises(InputError, match=message):
-        translate_symbol(g, parse_symbol(document), lambda node: values[node.name])
+        outputs_of(g, parse_symbol(document), values)

@@ -6,11 +6,20 @@ import pytest
 
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
-from mx2onnx.ops.translate import translate_symbol
 from mx2onnx.parity.compare import compare
 from mx2onnx.source.symbol import parse_symbol
 from tests.ops.cases.numpy_layers import einsum
-from tests.ops.harness import SIZES, Tensor, case, check, integers, run_mxnet, run_onnx, translate
+from tests.ops.harness import (
+    SIZES,
+    Tensor,
+    case,
+    check,
+    integers,
+    outputs_of,
+    run_mxnet,
+    run_onnx,
+    translate,
+)
 
 
 def sequential(mx, *layers):
@@ -88,7 +97,7 @@ def test_an_exported_gluon_block_agrees_with_mxnet(mx, tmp_path, make, data):
     g = Builder()
     values = {name: g.weight(name, array) for name, array in weights.items()}
     values["data"] = g.input("data", "float32", data.dims)
-    (output,) = translate_symbol(g, symbol, lambda node: values[node.name])
+    (output,) = outputs_of(g, symbol, values)
     model = ir.to_proto(g.model({"output": output}))
     for array, want in zip(arrays, wanted, strict=True):
         assert compare(run_onnx(model, {"data": array})[0], want).problem is None

@@ -16,11 +16,10 @@ import mx2onnx
 from mx2onnx.errors import UnsupportedOperatorError
 from mx2onnx.gluon.runner import Runner
 from mx2onnx.graph.builder import Builder
-from mx2onnx.ops.translate import translate_symbol
 from mx2onnx.source import symbol as reading
 from mx2onnx.source.symbol import parse_symbol
 from mx2onnx.source.symbol_json import symbol_json
-from tests.ops.harness import run_onnx
+from tests.ops.harness import outputs_of, run_onnx
 
 BEFORE_0_9, BY_HAND = "before 0.9", "by hand"
 
@@ -49,7 +48,7 @@ def assert_both_give(want, saved, **inputs):
     """Both the translation, and what verification has MXNet 1.9 run."""
     symbol, g = parse_symbol(saved), Builder()
     fed = {name: g.input(name, array.dtype, array.shape) for name, array in inputs.items()}
-    (result,) = translate_symbol(g, symbol, lambda node: fed[node.name])
+    (result,) = outputs_of(g, symbol, fed)
     (ours,) = run_onnx(ir.to_proto(g.model({"y": result})), inputs)
     (reference,) = Runner({}, symbol.numpy_shapes).run(symbol_json(symbol), inputs).outputs
     tolerance = 1e-2 if want.dtype == np.float16 else 1e-5
