@@ -34,6 +34,12 @@ def takes_tensors(annotation: Any) -> bool:
     return annotation is Value or any(map(takes_tensors, get_args(annotation)))
 
 
+def shaped(computed: Any, annotation: Any) -> Any:
+    """The value of a formula. As in `parse`, a bare number stands for a tuple of one."""
+    is_tuple = any(get_origin(each) is tuple for each in (annotation, *get_args(annotation)))
+    return (computed,) if is_tuple and not isinstance(computed, tuple) else computed
+
+
 @functools.lru_cache(maxsize=2**12)  # A large graph repeats a few attributes over and over.
 def parse(text: str, annotation: Any) -> Any:
     """Read `text` as the annotated type, or raise a ValueError that says what was expected."""

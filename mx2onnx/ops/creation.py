@@ -116,8 +116,8 @@ def arange_like(
     g: Builder,
     data: Value,
     *,
-    start: float = 0,
-    step: float = 1,
+    start: Number = 0,
+    step: Number = 1,
     repeat: int = 1,
     axis: int | None = None,
 ) -> Value:

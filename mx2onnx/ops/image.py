@@ -9,8 +9,9 @@ import numpy as np
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Floats, Ints
+from mx2onnx.ops.attributes import Dims, Floats
 from mx2onnx.ops.registry import translates
+from mx2onnx.ops.reshaping import least
 from mx2onnx.ops.resizing import neighbours
 from mx2onnx.ops.windows import declare_like, require_rank
 
@@ -71,7 +72,7 @@ def resize_image(
     g: Builder,
     data: Value,
     *,
-    size: Ints = (),
+    size: Dims = (),
     keep_ratio: bool = False,
     interp: Literal[0, 1, 2] = 1,
 ) -> Value:
@@ -95,9 +96,9 @@ def resize_image(
     return declare_like(g, result, data, [height, width, data.sizes[-1]])
 
 
-def _target_sizes(g: Builder, old: list[Dim], size: Ints, keep_ratio: bool) -> list[Dim]:
+def _target_sizes(g: Builder, old: list[Dim], size: Dims, keep_ratio: bool) -> list[Dim]:
     """The new height and width. `size` gives the width first, or else the shorter side."""
-    if len(size) not in (1, 2) or min(size) < 1:
+    if len(size) not in (1, 2) or least(size) < 1:
         raise InputError(f"size={size} should have 1 or 2 positive entries")
     if len(size) == 2 or not keep_ratio:
         return [size[-1], size[0]]

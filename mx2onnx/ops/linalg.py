@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
+from mx2onnx.ops.attributes import Number
 from mx2onnx.ops.diagonals import diagonal
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.reshaping import reshape_to
@@ -52,8 +53,8 @@ def batch_dot(
     return g.MatMul(lhs, rhs)
 
 
-def _scaled(data: Value, factor: float) -> Value:
-    return data if factor == 1 else data * factor
+def _scaled(g: Builder, data: Value, factor: Number) -> Value:
+    return data if factor == 1 else data * g.scalar(factor, data.np_type)
 
 
 @translates("_linalg_gemm2", "linalg_gemm2")
@@ -64,13 +65,13 @@ def gemm2(
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
-    alpha: float = 1.0,
+    alpha: Number = 1.0,
     axis: int = -2,
 ) -> Value:
     """`axis` runs down the rows of each matrix."""
     a, b = move_axis(g, a, axis, -2), move_axis(g, b, axis, -2)
     result = batch_dot(g, a, b, transpose_a=transpose_a, transpose_b=transpose_b)
-    return move_axis(g, _scaled(result, alpha), -2, axis)
+    return move_axis(g, _scaled(g, result, alpha), -2, axis)
 
 
 @translates("_linalg_gemm", "linalg_gemm")
@@ -82,7 +83,7 @@ def gemm(
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
-    alpha: float = 1.0,
+    alpha: Number = 1.0,
     beta: float = 1.0,
     axis: int = -2,
 ) -> Value:
@@ -90,11 +91,11 @@ def gemm(
         g, a, b, transpose_a=transpose_a, transpose_b=transpose_b, alpha=alpha, axis=axis
     )
     # With a beta of 0, BLAS does not read `c`, so a NaN there does not spread.
-    return result + _scaled(c, beta) if beta else result
+    return result + _scaled(g, c, beta) if beta else result
 
 
 @translates("_linalg_syrk", "linalg_syrk")
-def syrk(g: Builder, a: Value, *, transpose: bool = False, alpha: float = 1.0) -> Value:
+def syrk(g: Builder, a: Value, *, transpose: bool = False, alpha: Number = 1.0) -> Value:
     return gemm2(g, a, a, transpose_a=transpose, transpose_b=not transpose, alpha=alpha)
 
 
@@ -107,7 +108,7 @@ def trmm(
     transpose: bool = False,
     rightside: bool = False,
     lower: bool = True,
-    alpha: float = 1.0,
+    alpha: Number = 1.0,
 ) -> Value:
     triangle = transpose_matrices(g, g.Trilu(a, upper=int(not lower)), transpose)
     left, right = (b, triangle) if rightside else (triangle, b)

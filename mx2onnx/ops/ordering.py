@@ -7,7 +7,7 @@ import numpy as np
 from mx2onnx.arrays import FLOAT32, DType
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.value import Value
+from mx2onnx.graph.value import Dim, Value
 from mx2onnx.ops.creation import ones_like, zeros_like
 from mx2onnx.ops.precision import is_float
 from mx2onnx.ops.reduction import at_least_vector, has_nan
@@ -48,21 +48,28 @@ def argmax_channel(g: Builder, data: Value) -> Value:
     return argmax(g, data, axis=1)
 
 
+def _how_many(g: Builder, k: Dim, size: Dim) -> Dim:
+    """A k below 1 means all."""
+    if isinstance(k, Value):
+        return g.Where(g.Greater(k, 0), k, size)
+    if isinstance(size, int) and k > size:
+        raise InputError(f"k={k} is more than the {size} elements that it chooses from")
+    return k if k > 0 else size
+
+
 @translates("topk", "_npx_topk")
 def topk(
     g: Builder,
     data: Value,
     *,
     axis: int | None = -1,
-    k: int = 1,
+    k: Dim = 1,
     ret_typ: Literal["indices", "value", "both", "mask"] = "indices",
     is_ascend: bool = False,
     dtype: DType = FLOAT32,
 ) -> list[Value]:
     rows, along = flat_without(g, data, axis)
-    if (size := rows.sizes[along]) is not None and k > size:
-        raise InputError(f"k={k} is more than the {size} elements that it chooses from")
-    count = k if k > 0 else g.dim(rows, along)
+    count = _how_many(g, k, g.dim(rows, along))
     values, indices = g.node(
         "TopK", rows, [count], outputs=2, axis=along, largest=int(not is_ascend)
     )

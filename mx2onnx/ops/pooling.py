@@ -11,9 +11,10 @@ from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.training_marks import differentiate_as
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims, Ints
 from mx2onnx.ops.precision import single
 from mx2onnx.ops.registry import translates
+from mx2onnx.ops.reshaping import least
 from mx2onnx.ops.windows import (
     Layout,
     Window,
@@ -182,14 +183,14 @@ def _global(g: Builder, data: Value, pool_type: str, power: int | None) -> Value
 
 
 @translates("_contrib_AdaptiveAvgPooling2D")
-def adaptive_average_pooling(g: Builder, data: Value, *, output_size: Ints = ()) -> Value:
+def adaptive_average_pooling(g: Builder, data: Value, *, output_size: Dims = ()) -> Value:
     require_rank(data, 4)
     bins = (output_size * 2)[:2] or (1, 1)
-    if len(output_size) > 2 or min(bins) < 1:
+    if len(output_size) > 2 or least(bins) < 1:
         raise InputError(f"output_size={output_size} should have up to 2 positive sizes")
     if bins == (1, 1):
         return _global(g, data, "avg", 1)
-    pairs = list(zip(data.sizes[2:], bins, strict=True))
+    pairs = [(n, c) for n, c in zip(data.sizes[2:], bins, strict=True) if isinstance(c, int)]
     kernel = tuple(size // count for size, count in pairs if size and size % count == 0)
     if len(kernel) == 2:
         return pooling(g, data, kernel=kernel, stride=kernel, pool_type="avg")
@@ -199,7 +200,7 @@ def adaptive_average_pooling(g: Builder, data: Value, *, output_size: Ints = ())
     return declare_like(g, g.cast(result, data.np_type), data, bins)
 
 
-def _bin_means(g: Builder, data: Value, axis: int, size: Dim, count: int) -> Value:
+def _bin_means(g: Builder, data: Value, axis: int, size: Dim, count: Dim) -> Value:
     """Average over bins that round outwards, so that they overlap and differ in length."""
     index, extent = g.arange(count), g.vector([size])
     starts = index * extent // count

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from mx2onnx.errors import InputError, UnsupportedError
 from mx2onnx.graph.value import Value
-from mx2onnx.ops.attributes import is_inert, parse, takes_tensors
+from mx2onnx.ops.attributes import is_inert, parse, shaped, takes_tensors
 from mx2onnx.source.size_formulas import SIZES
 from mx2onnx.source.symbol import Node, Port
 
@@ -58,8 +58,12 @@ class Operator:
 
         `computed` has those that follow sizes, and so are tensors.
         """
-        parsed = {self.attributes[n].name: v for n, v in computed.items() if self.follows_sizes(n)}
-        refused = [f"{name}: it cannot follow a size" for name in computed if name not in parsed]
+        parsed, refused = {}, []
+        for name, value in computed.items():
+            if self.follows_sizes(name):
+                parsed[self.attributes[name].name] = shaped(value, self.attributes[name].annotation)
+            else:
+                refused.append(f"{name}: it cannot follow a size")
         for name, text in attrs.items():
             if parameter := self.attributes.get(name):
                 try:

@@ -4,11 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.windows import declare_like, require_rank, require_shape, widened
 
@@ -39,7 +38,7 @@ def grid_generator(
     data: Value,
     *,
     transform_type: Literal["affine", "warp"],
-    target_shape: Ints = (0, 0),
+    target_shape: Dims = (0, 0),
 ) -> Value:
     return (
         _affine_grid(g, data, target_shape, np.float32)
@@ -56,19 +55,26 @@ def spatial_transformer(
     *,
     transform_type: Literal["affine"],
     sampler_type: Literal["bilinear"],
-    target_shape: Ints = (0, 0),
+    target_shape: Dims = (0, 0),
 ) -> Value:
     return bilinear_sampler(g, data, _affine_grid(g, loc, target_shape, np.float64))
 
 
-def _affine_grid(g: Builder, matrices: Value, target_shape: Ints, precision: type) -> Value:
+def _from_edge_to_edge(g: Builder, count: Dim, dtype: type) -> Value:
+    if isinstance(count, int):
+        return g.constant(np.arange(count, dtype=dtype) * (2 / (count - 1)) - 1)
+    return g.cast(g.arange(count), dtype) * (2 / g.scalar(count - 1, dtype)) - 1
+
+
+def _affine_grid(g: Builder, matrices: Value, target_shape: Dims, precision: type) -> Value:
     """MXNet's two operators space their pixels in different types, which shows on large images."""
-    if len(target_shape) != 2 or min(target_shape) < 2:
+    if len(target_shape) != 2 or any(isinstance(n, int) and n < 2 for n in target_shape):
         raise InputError(f"target_shape={target_shape} should have two sizes of 2 or more")
     require_shape(matrices, [None, 6])
-    steps: list[Array] = [np.arange(n, dtype=precision) * (2 / (n - 1)) - 1 for n in target_shape]
-    ys, xs = np.meshgrid(*steps, indexing="ij")
-    pixels = np.stack([xs, ys, np.ones_like(xs)]).reshape(3, -1)
+    ys, xs = (g.cast(_from_edge_to_edge(g, n, precision), matrices.np_type) for n in target_shape)
+    planes = xs, g.Unsqueeze(ys, [1]), g.constant(1, matrices.np_type)
+    stacked = g.Concat(*(g.Expand(plane, [1, *target_shape]) for plane in planes), axis=0)
+    pixels = g.Flatten(stacked, axis=1)
     batch = g.dim(matrices, 0)
     return g.reshape(
         g.MatMul(g.reshape(matrices, [batch, 2, 3]), pixels), [batch, 2, *target_shape]

@@ -8,7 +8,7 @@ import numpy as np
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Dim, Value
-from mx2onnx.ops.attributes import Ints, Number
+from mx2onnx.ops.attributes import Dims, Ints, Number
 from mx2onnx.ops.registry import translates
 from mx2onnx.ops.reshaping import flat_places, reshape_to, resized
 
@@ -92,8 +92,8 @@ def crop(
     crop_like: Value | None = None,
     *,
     num_args: int = 1,
-    offset: Ints = (0, 0),
-    h_w: Ints = (0, 0),
+    offset: Dims = (0, 0),
+    h_w: Dims = (0, 0),
     center_crop: bool = False,
 ) -> Value:
     if data.rank != 4 or len(offset) != 2 or len(h_w) != 2:

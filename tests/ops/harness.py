@@ -142,7 +142,7 @@ def outputs_of(g, symbol, variables):
     return [values[head] for head in symbol.heads]
 
 
-def translate(row, dtype="float32", arrays=None):
+def translate(row, dtype="float32", arrays=None, document=None):
     """The case as an ONNX model, and the warnings that converting it gave."""
     arrays = arrays or sample(row, dtype, SIZES[0])
     g = Builder()
@@ -151,7 +151,7 @@ def translate(row, dtype="float32", arrays=None):
         for (name, array), tensor in zip(arrays.items(), row.inputs, strict=True)
     }
     with load_mxnet().np_shape(row.numpy_shapes):
-        symbol = parse_symbol(json.loads(symbol_json(row)))
+        symbol = parse_symbol(document or json.loads(symbol_json(row)))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", Mx2onnxWarning)
         outputs = outputs_of(g, symbol, values)

@@ -251,7 +251,11 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "multiply": operator.mul,
     "divide": operator.truediv,
     "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
     "power": operator.pow,
+    "absolute": abs,
+    "maximum": STAND_INS[builtins, "max"],
+    "minimum": STAND_INS[builtins, "min"],
     "ceil": lambda number: math.ceil(number) * 1.0,
     "floor": lambda number: math.floor(number) * 1.0,
 }

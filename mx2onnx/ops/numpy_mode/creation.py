@@ -41,7 +41,7 @@ def eye(g: Builder, *, N: Dim, M: Dim | None = None, k: Dim = 0, dtype: DType = 
 
 @translates("_npi_identity")
 def identity(g: Builder, *, shape: Dims = (), dtype: DType = FLOAT32) -> Value:
-    if len(shape) != 2 or shape[0] != shape[1]:
+    if len(shape) != 2 or len({size for size in shape if isinstance(size, int)}) > 1:
         raise InputError(f"shape={shape} is not a square")
     return eye(g, N=shape[0], dtype=dtype)
 

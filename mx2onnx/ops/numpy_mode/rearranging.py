@@ -6,7 +6,7 @@ from typing import Literal
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
-from mx2onnx.ops.attributes import Ints
+from mx2onnx.ops.attributes import Dims, Ints
 from mx2onnx.ops.broadcasting import stretch
 from mx2onnx.ops.joining import concat
 from mx2onnx.ops.padding import padded
@@ -31,7 +31,7 @@ def rot90(g: Builder, data: Value, *, k: int = 1, axes: Ints | None = None) -> V
 
 
 @translates("_np_roll", "_npi_roll")
-def roll(g: Builder, data: Value, *, shift: Ints | None = None, axis: Ints | None = None) -> Value:
+def roll(g: Builder, data: Value, *, shift: Dims | None = None, axis: Ints | None = None) -> Value:
     if not shift or len(shift) not in (1, len(axis or ())):
         raise InputError(f"shift={shift} does not fit axis={axis}")
     if axis is None:

@@ -131,6 +131,21 @@ def test_images_are_padded_pooled_and_resized_by_their_sizes(tmp_path):
     assert_follows(block, ["x[batch,3,h,w]"], tmp_path, batch=2, h=27, w=10)
 
 
+def test_a_bare_size_is_a_shape_and_counts_and_factors_follow_too(tmp_path):
+    def forward(block, x):
+        rows, _, h, w = x.shape
+        y = block.conv(x)
+        grid = nd.GridGenerator(nd.ones(rows).reshape((-1, 1)) * turn, "affine", (h, w))
+        flat = nd.BilinearSampler(y, grid).reshape((rows, 2, -1))
+        gram = nd.linalg.gemm2(flat, flat, transpose_b=True, alpha=1 / (h * w))
+        best = nd.topk(flat, k=np.maximum(1, w // 3), ret_typ="value")
+        return gram, best, nd.contrib.AdaptiveAvgPooling2D(y, output_size=h // 2)
+
+    turn = nd.array([[0.8, 0.1, 0, -0.1, 0.7, 0.1]])
+    block = Plain(forward, conv=nn.Conv2D(2, 3))
+    assert_follows(block, ["x[batch,3,h,w]"], tmp_path, batch=4, h=13, w=20)
+
+
 def test_the_numpy_interface(tmp_path):
     def forward(block, x, lengths):
         rows, steps, _ = x.shape
