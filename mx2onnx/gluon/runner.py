@@ -19,6 +19,8 @@ from mx2onnx.source.params import by_bare_name
 from mx2onnx.source.symbol_json import LABEL, TO_FLOAT
 
 Shape = tuple[int, ...]
+# With numpy's shapes, `bind` gives no rows to a result whose size depends on values.
+_EMPTY_WHEN_BOUND = ('boolean_mask"', '"_npi_delete"', '"_npi_unique"', '"_npx_nonzero"')
 _WIDER = {
     "dtype": {"float16": "float32"},
     "out_dtype": {"float16": "float32"},
@@ -87,8 +89,7 @@ class Runner:
         """Run with `Symbol.bind`, or as a CachedOp if `cached`."""
         if lacking := self.lacking(text, list(inputs)):
             raise NoReferenceError(f"it has no weight {first_few(lacking)}")
-        # With numpy's shapes, `bind` gives a boolean mask no rows.
-        cached = cached or (self._numpy_shapes and 'boolean_mask"' in text)
+        cached = cached or (self._numpy_shapes and any(op in text for op in _EMPTY_WHEN_BOUND))
         run: Callable[..., list[Array]] = run_cached if cached else run_symbol
         with self._calling():
             symbol = self._load(text)

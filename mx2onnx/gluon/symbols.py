@@ -35,7 +35,10 @@ def run_symbol(symbol: Any, arrays: Mapping[str, Any]) -> list[Array]:
 
 def run_cached(symbol: Any, arrays: Mapping[str, Any]) -> list[Array]:
     """Run the symbol as a hybridized Gluon block would."""
-    outputs = load_mxnet().nd.CachedOp(symbol)(*(arrays[name] for name in symbol.list_inputs()))
+    mx = load_mxnet()
+    # A CachedOp builds its gradient at once, and some operators have none.
+    blocked = mx.sym.Group([mx.sym.BlockGrad(output) for output in symbol])
+    outputs = mx.nd.CachedOp(blocked)(*(arrays[name] for name in symbol.list_inputs()))
     return [output.asnumpy() for output in (outputs if isinstance(outputs, list) else [outputs])]
 
 
