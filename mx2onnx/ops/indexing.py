@@ -124,12 +124,12 @@ def flat_index(g: Builder, indices: Value, shape: Dims) -> Value:
 
 
 @translates("_ravel_multi_index", "ravel_multi_index")
-def ravel_multi_index(g: Builder, data: Value, *, shape: Ints | None = None) -> Value:
+def ravel_multi_index(g: Builder, data: Value, *, shape: Dims | None = None) -> Value:
     return g.cast(flat_index(g, data, shape or ()), data.np_type)
 
 
 @translates("_unravel_index", "unravel_index")
-def unravel_index(g: Builder, data: Value, *, shape: Ints | None = None) -> Value:
+def unravel_index(g: Builder, data: Value, *, shape: Dims | None = None) -> Value:
     if not shape:
         raise InputError("it lacks the attribute shape")
     if any(size != 1 for size in data.sizes[1:]):  # MXNet drops elements from any other shape.

@@ -16,7 +16,7 @@ import numpy as np
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.nested import leaves
 from mx2onnx.gluon.recording import indexing, refusals
-from mx2onnx.gluon.recording.sizes import STAND_INS, Size, plain
+from mx2onnx.gluon.recording.sizes import STAND_INS, has_sizes, plain
 from mx2onnx.gluon.recording.tape import Tape, View
 from mx2onnx.source.symbol import Node, Port, parse_symbol
 
@@ -73,6 +73,8 @@ def listening(tape: Tape, paths: Mapping[int, str]) -> Iterator[None]:
             stack.enter_context(mock.patch.object(owner, name, hooked(getattr(owner, name), hook)))
         stack.enter_context(mock.patch.object(classic.NDArray, "shape", property(sizes)))
         stack.enter_context(mock.patch.object(classic.NDArrayBase, "__del__", forget))
+        for name in ("__copy__", "__deepcopy__"):  # Or the values would pass through pickle.
+            stack.enter_context(mock.patch.object(classic.NDArray, name, _copy, create=True))
         yield
 
 
@@ -117,7 +119,8 @@ def _invoke(
         view = load_mxnet().nd.NDArray.reshape
         tape.unrecorded(view, arrays[0], attrs["shape"], reverse=bool(attrs.get("reverse")))
     elif op == "Pooling" and _pools_everything(arrays[0], attrs):
-        attrs |= {"kernel": (1,) * len(attrs["kernel"]), "global_pool": True}
+        attrs |= {"kernel": (1,) * (arrays[0].ndim - 2), "global_pool": True}
+        attrs.pop("stride", None)
     result = tape.unrecorded(original, handle, arrays, keys, values, out, *rest)
     results = list(result) if isinstance(result, list | tuple) else [result]
     if op == "_copyto":
@@ -148,11 +151,10 @@ def _operator(handle: int) -> tuple[str, str]:
 
 def _pools_everything(data: Any, attrs: Mapping[str, Any]) -> bool:
     """As in `kernel=x.shape[2:]`. ONNX's kernels are fixed, but its global pooling is not."""
-    kernel = attrs.get("kernel", ())
+    kernel = tuple(leaves(attrs.get("kernel", ())))
     is_plain = not np.any(plain(attrs.get("pad", 0))) and "NC" in (attrs.get("layout") or "NC")
-    follows = isinstance(kernel, tuple | list) and any(isinstance(n, Size) for n in kernel)
     is_valid = attrs.get("pooling_convention", "valid") != "same"
-    return bool(follows and is_plain and is_valid and tuple(kernel) == data.shape[2:])
+    return has_sizes(kernel) and is_plain and is_valid and kernel == data.shape[2:]
 
 
 def _allocate(
@@ -166,14 +168,15 @@ def _allocate(
 
 def _array(tape: Tape, original: Original, items: Any, *more: Any, **keywords: Any) -> Any:
     """`nd.array([n, 2])`, of which numpy would fix each size."""
-    is_flat = isinstance(items, list | tuple) and all(isinstance(n, int | float) for n in items)
-    if not is_flat or not any(isinstance(each, Size) for each in items):
+    if not has_sizes(items):
         return original(items, *more, **keywords)
     result = tape.unrecorded(original, items, *more, **keywords)
-    dtype = np.dtype(result.dtype).name
-    parts = [tape.add("_full", shape=(1,), value=each * 1, dtype=dtype) for each in items]
-    tape.made([result], [tape.add("Concat", *parts, dim=0, num_args=len(parts))])
+    tape.made([result], [tape.table(items, np.dtype(result.dtype).name, result.ndim)])
     return result
+
+
+def _copy(array: Any, *_: object) -> Any:
+    return array.copy()
 
 
 def _zeros(tape: Tape, original: Original, shape: Any, dtype: str | None, ctx: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mx2onnx.gluon.recording.sizes import Size, plain
+from mx2onnx.gluon.recording.sizes import Size, has_sizes, plain
 from mx2onnx.gluon.recording.tape import Tape, View
 from mx2onnx.source.symbol import Port
 
@@ -71,6 +71,24 @@ def _is_integer(item: object) -> bool:
     return isinstance(item, int | np.integer) and not isinstance(item, bool)
 
 
+def _is_basic(entry: object) -> bool:
+    return entry is None or type(entry) is slice or _is_integer(entry)
+
+
+def _rank_of(entry: Any) -> int:
+    return int(entry.ndim if _is_mxnets(entry) else np.ndim(plain(entry)))
+
+
+def _port_of(tape: Tape, entry: Any) -> Port | None:
+    """Of an array or a list of indices. A mask has none."""
+    indices = entry if _is_mxnets(entry) else np.array(plain(entry))
+    if np.dtype(indices.dtype).kind not in "iuf":
+        return None
+    if has_sizes(entry):
+        return tape.table(entry, "int64", indices.ndim)
+    return tape.port(entry) if indices is entry else tape.constant(indices)
+
+
 class _Index:
     """A key with an entry for each axis: an integer, a slice or the port of an array of indices."""
 
@@ -98,18 +116,27 @@ class _Index:
         given = list(key) if type(key) is tuple else [key]
         rest = [slice(None)] * (array.ndim - sum(e is not None and e is not ... for e in given))
         at = next((place for place, each in enumerate(given) if each is ...), len(given))
-        entries, ranks = [], []
-        for entry in [*given[:at], *rest, *given[at + 1 :]]:
-            if not (entry is None or type(entry) is slice or _is_integer(entry)):
-                indices = entry if _is_mxnets(entry) else np.array(plain(entry, Size.fixed))
-                if np.dtype(indices.dtype).kind not in "iuf":
+        entries: list[Any] = [*given[:at], *rest, *given[at + 1 :]]
+        ranks = [_rank_of(each) for each in entries if not _is_basic(each)]
+        # Beside an array, an integer counts as one too. Where these lie apart, the result has
+        # their axes first.
+        places = [axis for axis, each in enumerate(entries) if type(each) is not slice]
+        if any(ranks) and places == list(range(len(places))):
+            entries = [[each] if _is_integer(each) else each for each in entries]
+            ranks += [1] * (len(places) - len(ranks))
+        elif ranks and any(map(_is_integer, entries)):
+            stays = places[-1] - places[0] < len(places) or not _is_basic(entries[0])
+            if ranks != [1] or not stays:
+                return None
+        if ranks and any(each is None for each in entries):
+            return None
+        for axis, entry in enumerate(entries):
+            if not _is_basic(entry):
+                if (port := _port_of(tape, entry)) is None:
                     return None
-                ranks.append(indices.ndim)
-                entry = tape.port(entry) if indices is entry else tape.constant(indices)
-            entries.append(entry)
+                entries[axis] = port
         index = cls(tape, array, entries, ranks)
-        is_mixed = ranks and any(each is None or _is_integer(each) for each in entries)
-        return None if is_mixed or (ranks[1:] and not index._leads) else index
+        return None if ranks[1:] and not index._leads else index
 
     def read(self, whole: Port) -> Port:
         add, part = self._tape.add, self._box(whole)

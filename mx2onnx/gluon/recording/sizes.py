@@ -13,6 +13,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from mx2onnx.gluon.nested import leaves
+
 _LONGEST_FORMULA = 400  # Python's parser allows 200 nested brackets.
 
 
@@ -108,6 +110,12 @@ class Size:
 
 def _is_number(item: object) -> bool:
     return isinstance(item, int | float | np.integer | np.floating)
+
+
+def has_sizes(item: Any) -> bool:
+    """Whether these are numbers, nested or bare, and at least one is a size."""
+    numbers = list(leaves(item))
+    return all(map(_is_number, numbers)) and any(isinstance(each, Size) for each in numbers)
 
 
 def _as_python(number: Any) -> Any:
@@ -231,13 +239,26 @@ def _product(original: Callable[..., Any]) -> Callable[..., Any]:
     return follow
 
 
+def _extreme(original: Callable[..., Any]) -> Callable[..., Any]:
+    """`max` or `min`, of several numbers or of a sequence such as a shape."""
+    of_two = _following(original, f"{original.__name__}({{}}, {{}})")
+
+    def follow(*operands: Any, **options: Any) -> Any:
+        items = operands[0] if len(operands) == 1 else operands
+        if not options and isinstance(items, list | tuple) and has_sizes(items):
+            return functools.reduce(of_two, items)
+        return original(*operands, **options)
+
+    return follow
+
+
 # What would turn a size into a plain number, and what to call instead.
 STAND_INS: dict[tuple[Any, str], Any] = {
     (builtins, "int"): _following_type(int),
     (builtins, "float"): _following_type(float),
     (builtins, "len"): _length,
-    (builtins, "max"): _following(max, "max({}, {})"),
-    (builtins, "min"): _following(min, "min({}, {})"),
+    (builtins, "max"): _extreme(max),
+    (builtins, "min"): _extreme(min),
     (math, "exp"): _following(math.exp, "exp({})"),
     (math, "log"): _following(math.log, "log({})"),
     (math, "pow"): _following(math.pow, "pow({}, {})"),

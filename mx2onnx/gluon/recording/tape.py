@@ -8,8 +8,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from mx2onnx.arrays import Array
 from mx2onnx.errors import Give
+from mx2onnx.gluon.nested import leaves
 from mx2onnx.gluon.recording import refusals
 from mx2onnx.gluon.recording.sizes import Size, formula_of, plain
 from mx2onnx.gluon.recording.source_lines import (
@@ -98,7 +101,9 @@ class Tape:
 
     def add(self, op: str, *inputs: Port, **attrs: Any) -> Port:
         if op == "_scatter_set_nd":  # In a symbol, it needs an input that nothing else reads.
-            inputs = (self.add("_copy", inputs[0]), *inputs[1:])
+            # MXNet lets `_copy` share memory, and merges nodes that are alike in all attributes.
+            whole = {"begin": (0,), "end": (None,), "__serial__": self._counts.total()}
+            inputs = (self.add("slice", inputs[0], **whole), *inputs[1:])
         texts = {}
         for name, value in attrs.items():
             texts[name] = formula_of(value)
@@ -138,6 +143,13 @@ class Tape:
         port = Port(Node("null", name, {"__lr_mult__": "0"}))
         self.shapes[port] = values.shape
         return port
+
+    def table(self, numbers: Any, dtype: str, rank: int) -> Port:
+        """An array of nested numbers, of which some may be sizes."""
+        parts = [self.add("_full", shape=(1,), value=n * 1, dtype=dtype) for n in leaves(numbers)]
+        flat = self.add("Concat", *parts, dim=0, num_args=len(parts))
+        shape = np.shape(plain(numbers))
+        return flat if rank == 1 else self.add("_np_reshape", flat, newshape=shape)
 
     def symbol(self, heads: Sequence[Port]) -> Symbol:
         """The outputs, each by way of a node that the conditions can be attached to."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
+from mx2onnx.ops.attributes import Number
 from mx2onnx.ops.masking import boolean_mask
 from mx2onnx.ops.numpy_mode.arithmetic import promoted
 from mx2onnx.ops.numpy_mode.reshaping import at_least
@@ -17,18 +18,18 @@ def where(g: Builder, condition: Value, x: Value, y: Value) -> Value:
 
 
 @translates("_npi_where_lscalar")
-def where_number_first(g: Builder, condition: Value, y: Value, *, scalar: float = 0) -> Value:
-    return where(g, condition, g.constant(scalar, y.np_type), y)
+def where_number_first(g: Builder, condition: Value, y: Value, *, scalar: Number = 0) -> Value:
+    return where(g, condition, g.scalar(scalar, y.np_type), y)
 
 
 @translates("_npi_where_rscalar")
-def where_number_last(g: Builder, condition: Value, x: Value, *, scalar: float = 0) -> Value:
-    return where(g, condition, x, g.constant(scalar, x.np_type))
+def where_number_last(g: Builder, condition: Value, x: Value, *, scalar: Number = 0) -> Value:
+    return where(g, condition, x, g.scalar(scalar, x.np_type))
 
 
 @translates("_npi_where_scalar2")
-def where_numbers(g: Builder, condition: Value, *, x: float = 0, y: float = 0) -> Value:
-    return where(g, condition, g.constant(x, np.float32), g.constant(y, np.float32))
+def where_numbers(g: Builder, condition: Value, *, x: Number = 0, y: Number = 0) -> Value:
+    return where(g, condition, g.scalar(x, np.float32), g.scalar(y, np.float32))
 
 
 @translates("_npx_nonzero", "_npi_nonzero")

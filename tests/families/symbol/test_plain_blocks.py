@@ -1,5 +1,6 @@
 """Converting blocks that have no symbol, by recording them."""
 
+import copy
 import functools
 import inspect
 import math
@@ -157,6 +158,64 @@ def test_the_numpy_interface(tmp_path):
 
     with mx.np_shape(True), mx.util.np_array(True):
         assert_follows(Plain(forward), [*SEQUENCE, "lengths[batch]"], tmp_path, batch=4, seq=3)
+
+
+def test_sizes_in_keys_tables_extremes_and_whole_kernels(tmp_path):
+    def forward(block, x):
+        rows, steps, _ = x.shape
+        y = copy.deepcopy(block.dense(x))
+        y[nd.arange(rows), steps - 1] *= 2
+        ends = y[:, [0, steps - 1], 1] / nd.array([[steps, max(y.shape)]])
+        return y[:, : min(steps, 9, 5)], ends, nn.MaxPool1D(steps)(y.swapaxes(1, 2))
+
+    assert_follows(Plain(forward), SEQUENCE, tmp_path, batch=6, seq=3)
+
+
+def test_results_whose_sizes_depend_on_values_are_proved(tmp_path):
+    def forward(block, x):
+        y = block.dense(x)
+        return mx.np.unique(y.argmax(2)), mx.npx.nonzero(y > 0), mx.np.delete(y, 0, axis=1)
+
+    with mx.np_shape(True), mx.util.np_array(True):
+        assert_follows(Plain(forward), SEQUENCE, tmp_path, batch=4, seq=3)
+
+
+@pytest.mark.filterwarnings("ignore:ndarray.as_in_context")
+@pytest.mark.parametrize("numpy", [False, True])
+def test_any_key_reads_and_writes_what_mxnet_does(numpy, tmp_path):
+    make, rng = mx.np.array if numpy else nd.array, np.random.default_rng(0)
+    choices = [rng.integers(8, size=rng.integers(1, 5)) for _ in range(25)]
+
+    def entries(n):
+        """None is negative, since MXNet would then write outside the array."""
+        arrays = make([1, 0], dtype="int32"), make([[0], [1]], dtype="int32")
+        return 0, n - 1, slice(None), slice(None), slice(1, n), [n - 1, 0], *arrays
+
+    def forward(_, x):
+        results = []
+        for chosen in choices:
+            key = tuple(entries(n)[choice] for n, choice in zip(x.shape, chosen, strict=False))
+            changed = x.copy()
+            changed[key] = -x[key]
+            results += [x[key], changed]
+        return results
+
+    with mx.np_shape(numpy), mx.util.np_array(numpy):
+        block, arrays = Plain(forward), {"x": np.arange(120, dtype="f4").reshape(2, 3, 4, 5)}
+        bundle = mx2onnx.convert(block, tmp_path, inputs=["x[2,3,4,5]"])
+        for got, want in zip(mx2onnx.Session(bundle).run(arrays), live(block, arrays), strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_two_copies_of_one_tensor_are_written_apart(tmp_path):
+    def forward(block, x):
+        y = block.dense(x)
+        one, other = y.copy(), y.copy()
+        one[[0], [1]], other[[0], [0]] = 1, 2
+        return one * other + y
+
+    assert_follows(Plain(forward), SEQUENCE, tmp_path, batch=2, seq=3)
+    assert mx2onnx.verify(tmp_path, inputs=arrays_for(SEQUENCE, batch=3, seq=4)).passed
 
 
 def test_examples_show_which_sizes_are_free_and_which_are_equal(tmp_path):
