@@ -15,12 +15,20 @@ _BROADCASTING = frozenset(
 )
 
 
+class _Context(inference.ShapeInferenceContext):
+    def set_symbolic_value(self, value: ir.Value, data: list[int | ir.SymbolicDim]) -> None:
+        # The library computes as on a flat list of integers, whatever the rank and the type.
+        is_flat = value.shape is not None and len(value.shape) <= 1
+        if is_flat and value.dtype in (ir.DataType.INT32, ir.DataType.INT64):
+            super().set_symbolic_value(value, data)
+
+
 class Shapes:
     """The inference for one graph, with corrections where the library assumes too much."""
 
     def __init__(self, opsets: Mapping[str, int]) -> None:
         inference.registry.collect()
-        self._context = inference.ShapeInferenceContext(opsets, policy="override")
+        self._context = _Context(opsets, policy="override")
 
     def shape(self, dims: Iterable[int | str | ir.SymbolicDim | None]) -> ir.Shape:
         """A shape in which each None is a size of its own."""
