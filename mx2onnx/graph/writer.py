@@ -14,6 +14,7 @@ from mx2onnx.graph.random_nodes import separate_draws
 
 WEIGHTS_FILE = "weights.bin"
 _ALIGNMENT = 64  # A cache line, so that onnxruntime can compute on the mapped file.
+_LONGEST_SHAPE = 32
 _EMBEDDED_LIMIT = 2**31 - 2**26  # Protobuf stops at 2 GiB, and the graph needs room too.
 
 
@@ -82,6 +83,10 @@ def _append(file: BinaryIO, content: memoryview) -> int:
 def _point_at(value: ir.Value, folder: Path, weights_file: str, offset: int) -> None:
     tensor = value.const_value
     assert tensor is not None and value.name is not None
+    if tensor.dtype.is_integer() and tensor.size <= _LONGEST_SHAPE:
+        # onnxruntime's shape inference may read it, and fails on the weights file.
+        value.const_value = ir.Tensor(tensor.numpy().copy(), name=value.name)
+        return
     value.const_value = ir.ExternalTensor(
         weights_file,
         offset,

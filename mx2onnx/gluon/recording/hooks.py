@@ -176,7 +176,7 @@ def _array(tape: Tape, original: Original, items: Any, *more: Any, **keywords: A
 
 
 def _copy(array: Any, *_: object) -> Any:
-    return array.copy()
+    return array.detach().copy()  # No gradient passes through the real one either.
 
 
 def _zeros(tape: Tape, original: Original, shape: Any, dtype: str | None, ctx: str) -> Any:

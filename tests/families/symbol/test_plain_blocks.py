@@ -385,6 +385,21 @@ def test_from_a_script_to_every_later_command(cli, tmp_path):
     assert cli("grad", out, "-o", tmp_path / "grad").status == 0
 
 
+def test_keys_of_sizes_and_constants_export_and_differentiate(tmp_path):
+    def forward(block, x):
+        y = block.dense(x)
+        y[:, [0, x.shape[1] - 1]] = 1
+        return y[0, nd.arange(x.shape[1])]
+
+    block, arrays = Plain(forward), arrays_for(SEQUENCE, batch=2, seq=5)
+    bundle = mx2onnx.convert(block, tmp_path / "out", inputs=SEQUENCE)
+    assert mx2onnx.export(bundle, tmp_path / "one.onnx").passed
+    mx2onnx.build_gradient(bundle, tmp_path / "grad", train=["dense.bias"])
+    gradient = onnxruntime.InferenceSession(tmp_path / "grad/gradient.onnx")
+    _, of_bias = gradient.run(None, arrays | {"result_output_grad": np.ones((5, 4), "f4")})
+    assert of_bias.tolist() == [3] * 4  # The first and the last step were overwritten.
+
+
 def test_a_stored_recording_still_verifies(tmp_path):
     stored = Path(__file__).parents[2] / "data" / "recording-1"
     report = mx2onnx.verify(shutil.copytree(stored, tmp_path / "out"))
