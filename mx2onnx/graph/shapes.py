@@ -15,7 +15,7 @@ _BROADCASTING = frozenset(
 )
 
 
-class _Context(inference.ShapeInferenceContext):
+class _Context(inference.ShapeInferenceContext):  # type: ignore[misc]
     def set_symbolic_value(self, value: ir.Value, data: list[int | ir.SymbolicDim]) -> None:
         # The library computes as on a flat list of integers, whatever the rank and the type.
         is_flat = value.shape is not None and len(value.shape) <= 1
