@@ -171,7 +171,7 @@ def _array(tape: Tape, original: Original, items: Any, *more: Any, **keywords: A
     if not has_sizes(items):
         return original(items, *more, **keywords)
     result = tape.unrecorded(original, items, *more, **keywords)
-    tape.made([result], [tape.table(items, np.dtype(result.dtype).name, result.ndim)])
+    tape.made([result], [tape.table(items, np.dtype(result.dtype).name)])
     return result
 
 

@@ -75,8 +75,27 @@ def _is_basic(entry: object) -> bool:
     return entry is None or type(entry) is slice or _is_integer(entry)
 
 
-def _rank_of(entry: Any) -> int:
-    return int(entry.ndim if _is_mxnets(entry) else np.ndim(plain(entry)))
+def _ranks(entries: Sequence[Any]) -> list[int]:
+    """Of the arrays and lists among them."""
+    arrays = (each for each in entries if not _is_basic(each))
+    return [each.ndim if _is_mxnets(each) else np.ndim(plain(each)) for each in arrays]
+
+
+def _recordable(entries: list[Any]) -> list[Any] | None:
+    """The entries as `_Index` takes them, or None for a key that is left to MXNet."""
+    if not (ranks := _ranks(entries)):
+        return entries
+    if any(each is None for each in entries):
+        return None
+    places = [axis for axis, each in enumerate(entries) if type(each) is not slice]
+    leads = places == list(range(len(places)))
+    if not any(map(_is_integer, entries)):
+        return entries if leads or len(ranks) == 1 else None
+    if leads and any(ranks):  # Beside an array, an integer counts as one too.
+        return [[each] if _is_integer(each) else each for each in entries]
+    # Where a slice lies between the two, the array's axis moves to the front.
+    stays = places[-1] - places[0] < len(places) or not _is_basic(entries[0])
+    return entries if ranks == [1] and stays else None
 
 
 def _port_of(tape: Tape, entry: Any) -> Port | None:
@@ -85,7 +104,7 @@ def _port_of(tape: Tape, entry: Any) -> Port | None:
     if np.dtype(indices.dtype).kind not in "iuf":
         return None
     if has_sizes(entry):
-        return tape.table(entry, "int64", indices.ndim)
+        return tape.table(entry, "int64")
     return tape.port(entry) if indices is entry else tape.constant(indices)
 
 
@@ -105,8 +124,8 @@ class _Index:
         }
         self._is_cut = any(each is not None for side in self._bounds.values() for each in side)
         self.is_whole = not self._is_cut and not self._arrays and len(axes) == len(entries)
-        self._leads = list(self._arrays) == list(range(len(self._arrays)))
-        self.is_writable = not ranks or (not self._is_cut and (self._leads or ranks == [1]))
+        leads = list(self._arrays) == list(range(len(self._arrays)))
+        self.is_writable = not ranks or (not self._is_cut and (leads or ranks == [1]))
         kept = sum(each is None or type(each) is slice for each in entries)
         self._rank = max(kept + max(ranks, default=0), not self._is_numpy)
         self._shape = array.shape
@@ -116,27 +135,15 @@ class _Index:
         given = list(key) if type(key) is tuple else [key]
         rest = [slice(None)] * (array.ndim - sum(e is not None and e is not ... for e in given))
         at = next((place for place, each in enumerate(given) if each is ...), len(given))
-        entries: list[Any] = [*given[:at], *rest, *given[at + 1 :]]
-        ranks = [_rank_of(each) for each in entries if not _is_basic(each)]
-        # Beside an array, an integer counts as one too. Where these lie apart, the result has
-        # their axes first.
-        places = [axis for axis, each in enumerate(entries) if type(each) is not slice]
-        if any(ranks) and places == list(range(len(places))):
-            entries = [[each] if _is_integer(each) else each for each in entries]
-            ranks += [1] * (len(places) - len(ranks))
-        elif ranks and any(map(_is_integer, entries)):
-            stays = places[-1] - places[0] < len(places) or not _is_basic(entries[0])
-            if ranks != [1] or not stays:
-                return None
-        if ranks and any(each is None for each in entries):
+        if (entries := _recordable([*given[:at], *rest, *given[at + 1 :]])) is None:
             return None
+        ranks = _ranks(entries)
         for axis, entry in enumerate(entries):
             if not _is_basic(entry):
                 if (port := _port_of(tape, entry)) is None:
                     return None
                 entries[axis] = port
-        index = cls(tape, array, entries, ranks)
-        return None if ranks[1:] and not index._leads else index
+        return cls(tape, array, entries, ranks)
 
     def read(self, whole: Port) -> Port:
         add, part = self._tape.add, self._box(whole)

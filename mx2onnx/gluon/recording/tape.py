@@ -144,12 +144,12 @@ class Tape:
         self.shapes[port] = values.shape
         return port
 
-    def table(self, numbers: Any, dtype: str, rank: int) -> Port:
+    def table(self, numbers: Any, dtype: str) -> Port:
         """An array of nested numbers, of which some may be sizes."""
         parts = [self.add("_full", shape=(1,), value=n * 1, dtype=dtype) for n in leaves(numbers)]
         flat = self.add("Concat", *parts, dim=0, num_args=len(parts))
         shape = np.shape(plain(numbers))
-        return flat if rank == 1 else self.add("_np_reshape", flat, newshape=shape)
+        return flat if len(shape) == 1 else self.add("_np_reshape", flat, newshape=shape)
 
     def symbol(self, heads: Sequence[Port]) -> Symbol:
         """The outputs, each by way of a node that the conditions can be attached to."""
