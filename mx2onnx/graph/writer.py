@@ -14,7 +14,7 @@ from mx2onnx.graph.random_nodes import separate_draws
 
 WEIGHTS_FILE = "weights.bin"
 _ALIGNMENT = 64  # A cache line, so that onnxruntime can compute on the mapped file.
-_LONGEST_SHAPE = 32
+_MOST_KEPT_INTEGERS = 32
 _EMBEDDED_LIMIT = 2**31 - 2**26  # Protobuf stops at 2 GiB, and the graph needs room too.
 
 
@@ -48,7 +48,10 @@ def write_graphs(
             for value, digest in digests.items():
                 if digest not in offsets:
                     offsets[digest] = _append(file, _content(value))
-                _point_at(value, folder, weights_file, offsets[digest])
+                if _may_be_a_shape(value):
+                    _keep_in_graph(value)
+                else:
+                    _point_at(value, folder, weights_file, offsets[digest])
         for name, model in models.items():
             ir.save(model, folder / name)
             onnx.checker.check_model(folder / name, full_check=True)
@@ -80,13 +83,20 @@ def _append(file: BinaryIO, content: memoryview) -> int:
     return offset
 
 
+def _may_be_a_shape(value: ir.Value) -> bool:
+    """onnxruntime's shape inference reads such a tensor, and fails on the weights file."""
+    tensor = value.const_value
+    return tensor is not None and tensor.dtype.is_integer() and tensor.size <= _MOST_KEPT_INTEGERS
+
+
+def _keep_in_graph(value: ir.Value) -> None:
+    assert value.const_value is not None
+    value.const_value = ir.Tensor(value.const_value.numpy().copy(), name=value.name)
+
+
 def _point_at(value: ir.Value, folder: Path, weights_file: str, offset: int) -> None:
     tensor = value.const_value
     assert tensor is not None and value.name is not None
-    if tensor.dtype.is_integer() and tensor.size <= _LONGEST_SHAPE:
-        # onnxruntime's shape inference may read it, and fails on the weights file.
-        value.const_value = ir.Tensor(tensor.numpy().copy(), name=value.name)
-        return
     value.const_value = ir.ExternalTensor(
         weights_file,
         offset,
