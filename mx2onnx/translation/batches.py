@@ -54,7 +54,7 @@ def in_batches(
         return list(zip(batch.indices, work(batch), strict=True))
 
     size = min(plan.batch_size or 1, math.ceil(len(sources) / plan.workers))
-    size = min(size, MAX_BEAM // beam)  # Each beam of each sentence has a cache.
+    size = min(size, MAX_BEAM // beam)  # Each beam has logits, and may have keys of its own.
     batches = list(padded_batches(sources, size))
     if plan.workers == 1 or len(batches) == 1:
         results = list(map(run, batches))

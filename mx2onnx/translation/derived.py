@@ -10,7 +10,7 @@ from mx2onnx.runtime.derived import DerivedCache, Entry
 from mx2onnx.translation.model import TranslationModel
 
 # Raise a graph's revision when its inputs or outputs change.
-_REVISIONS = {"decoder": "3", "short_decoder": "2"}
+_REVISIONS = {"decoder": "4", "short_decoder": "3"}
 
 
 def fused_graphs(precision: str, shortlisted: bool = False) -> list[str]:

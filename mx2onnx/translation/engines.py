@@ -6,12 +6,11 @@ from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.runtime.thread_layouts import Layouts, for_little_work
 from mx2onnx.runtime.variants import ALL_PRECISIONS, PORTABLE, require_precision
 from mx2onnx.translation.in_place import InPlaceEngine
-from mx2onnx.translation.model import TranslationModel
+from mx2onnx.translation.model import NARROW, TranslationModel
 from mx2onnx.translation.portable import PortableEngine
 from mx2onnx.translation.search import Engine
 from mx2onnx.translation.static import StaticEngine
 
-_NARROW = 256  # Up to this width, an operator is too small to share between threads.
 _MANY_SENTENCES = 256  # Enough to keep all workers busy, and to be worth a second engine.
 _INT8_ROWS = 32  # From this many rows a thread, int8 is faster with workers than with threads.
 
@@ -44,7 +43,7 @@ def variants(precision: str, device: str) -> list[str]:
 
 def default_plan(model: TranslationModel, precision: str, threads: int | None, device: str) -> Plan:
     variant, limit = variants(precision, device)[0], thread_limit(threads)
-    if model.cache.width <= _NARROW and device == "cpu":
+    if model.cache.width <= NARROW and device == "cpu":  # Too small to share between threads.
         return Plan(variant=variant, threads=1, workers=limit, batch_size=64)
     return Plan(variant=variant, threads=limit, batch_size=32)
 

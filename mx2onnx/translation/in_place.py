@@ -1,18 +1,18 @@
-"""Decoding on the CPU with onnxruntime's fused attention, on a cache that beams never reorder."""
+"""Decoding on the CPU with onnxruntime's fused attention, on buffers that stay bound."""
 
 import functools
 import math
-import weakref
-from contextlib import suppress
+from abc import ABC, abstractmethod
 
 import numpy as np
 
 from mx2onnx.arrays import Array
+from mx2onnx.translation.buffers import Spares
 from mx2onnx.translation.derived import fused_graphs, open_derived
+from mx2onnx.translation.key_pool import KeyPool
 from mx2onnx.translation.model import BLOCK, Columns, TranslationModel
 from mx2onnx.translation.search import Distributions
 
-_FIRST_CAPACITY = 32  # Steps. Most sentences end before that, so the cache grows only on demand.
 _SHARING_COST = 3  # In int8, a sentence's own column costs as much as three that a batch shares.
 
 
@@ -22,23 +22,13 @@ class InPlaceEngine:
         self.encoder, self.decoder, *columns = open_derived(model, names, threads=threads)
         self.columns = columns[0] if columns else None
         self._int8 = precision == "int8"
+        self.cache = model.cache
         self.ids = np.arange(len(model.target_vocab))
         self.memory, self.past, self.present = (
             model.cache.names(kind) for kind in ("memory", "past", "present")
         )
-        self._decoding = RecurrentDecoding if model.cache.recurrent else InPlaceDecoding
-        self._spare: dict[str, list[Array]] = {"cache": [], "logits": []}
-
-    def lend(self, borrower: object, use: str, shape: tuple[int, ...]) -> Array:
-        """An uninitialised array that is reused once `borrower` is gone. Fresh pages are slow."""
-        size = math.prod(shape)
-        buffer = np.empty(0, np.float32)
-        with suppress(IndexError):
-            buffer = self._spare[use].pop()
-        if len(buffer) < size:
-            buffer = np.empty(size, np.float32)
-        weakref.finalize(borrower, self._spare[use].append, buffer)
-        return buffer[:size].reshape(shape)
+        self._decoding = RecurrentDecoding if model.cache.recurrent else AttendingDecoding
+        self.spare_pools, self.spare_logits = Spares(), Spares()
 
     def start(
         self,
@@ -64,10 +54,8 @@ class InPlaceEngine:
         return decoding(columns.ids, dict(zip(names, layer, strict=True)))
 
 
-class InPlaceDecoding:
+class InPlaceDecoding(ABC):
     """Each sentence has a slot in the buffers, and each of its beams a cell in that slot."""
-
-    _keeps_keys = True
 
     def __init__(
         self,
@@ -79,25 +67,22 @@ class InPlaceDecoding:
         column_ids: Array,
         output_layer: dict[str, Array],
     ) -> None:
-        batch, heads, _, size = memory[0].shape
-        self._engine = engine
-        self._memory, self._column_ids, self._shortlisted = memory, column_ids, bool(output_layer)
+        batch = len(lengths)
+        self._engine, self._beam = engine, beam
+        self._column_ids, self._shortlisted = column_ids, bool(output_layer)
         # An array with only one row is shared by all slots.
         self._by_slot = dict(
             zip(engine.memory, memory, strict=True), lengths=lengths, **output_layer
         )
-        buffers = len(memory) if self._keeps_keys else 0
-        self._cache = engine.lend(
-            self, "cache", (buffers, batch, beam, heads, _FIRST_CAPACITY, size)
-        )
-        # For each beam and earlier step, the beam in whose cell that step's key and value lie.
-        self._ancestry = np.zeros((batch, beam, _FIRST_CAPACITY), np.int32)
         self._slots = np.arange(batch)
-        self._position = np.zeros(1, np.int32)
+        self._position = np.zeros(1, np.int64)
         self._candidates = np.array([min(candidates, column_ids.shape[1])], np.int64)
-        self._binding = engine.decoder.io_binding()
         columns = math.ceil(column_ids.shape[1] / BLOCK) * BLOCK
-        self._logits = engine.lend(self, "logits", (batch * beam, columns))
+        self._logits = engine.spare_logits.lend((batch * beam, columns))
+        self._binding = engine.decoder.io_binding()
+        self._binding.bind_cpu_input("position", self._position)
+        self._binding.bind_cpu_input("candidates", self._candidates)
+        self._start_past()
         self._bind_slots()
         self._bind_rows(np.ones((batch, 1), bool))
 
@@ -114,49 +99,37 @@ class InPlaceDecoding:
         return Distributions(self._logits, self._rows, ids)
 
     def select(self, sentences: Array, parents: Array, alive: Array) -> None:
-        step, slots = self._position.item(), self._slots[sentences]
-        self._position[0] = step + 1
-        if (beams := parents.shape[1]) > 1:
-            inherited = self._ancestry[slots[:, None], parents]
-            inherited[:, :, step] = parents
-            self._ancestry[slots, :beams] = inherited
-        finished = len(slots) < len(self._slots)
-        full = step + 1 == self._ancestry.shape[2]
-        self._slots = slots
+        self._position[0] += 1
+        finished = len(sentences) < len(self._slots)
         if finished:
-            self._close_gaps(step + 1)
-        if full:
-            self._grow(step + 1)
-        if finished or full:
+            self._close_gaps(self._slots[sentences])
             self._bind_slots()
         if finished or alive.tobytes() != self._alive.tobytes():
             self._bind_rows(alive)
 
-    def _close_gaps(self, steps: int) -> None:
-        """Move the sentences in the last slots to those that were freed."""
-        count = len(self._slots)
-        movers = np.flatnonzero(self._slots >= count)
-        free = np.ones(count, bool)
-        free[self._slots[self._slots < count]] = False
-        old, new = self._slots[movers], np.flatnonzero(free)
-        for source, target in zip(old.tolist(), new.tolist(), strict=True):  # Arrays copy twice.
-            self._cache[:, target, :, :, :steps] = self._cache[:, source, :, :, :steps]
-        for buffer in (self._ancestry, self._column_ids, *self._by_slot.values()):
-            if len(buffer) > 1:
-                buffer[new] = buffer[old]
-        self._slots[movers] = new
+    @abstractmethod
+    def _start_past(self) -> None:
+        """Make room for what the decoder keeps of earlier steps."""
 
-    def _grow(self, steps: int) -> None:
-        cache, ancestry = self._cache[:, : len(self._slots)], self._ancestry[: len(self._slots)]
-        self._cache = np.empty((*cache.shape[:4], 2 * steps, cache.shape[5]), np.float32)
-        self._cache[:, :, :, :, :steps] = cache
-        self._ancestry = np.concatenate([ancestry, np.zeros_like(ancestry)], axis=2)
+    def _close_gaps(self, slots: Array) -> None:
+        """Move the sentences in the last slots to those that were freed."""
+        self._slots, kept = slots, slots.tolist()
+        free = set(range(len(kept))).difference(kept)
+        for sentence, slot in enumerate(kept):
+            if slot >= len(kept):
+                slots[sentence] = target = free.pop()
+                self._move(slot, target)
+
+    def _move(self, source: int, target: int) -> None:
+        for buffer in (self._column_ids, *self._by_slot.values()):
+            if len(buffer) > 1:
+                buffer[target] = buffer[source]
 
     # onnxruntime keeps only the addresses of what is bound, so it sees what is written there later.
 
     def _bind_rows(self, alive: Array) -> None:
         sentences, beams = alive.nonzero()
-        shape = len(self._slots), self._ancestry.shape[1]
+        shape = len(self._slots), self._beam
         self._alive, self._rows = alive, _grid(np.flatnonzero(alive), alive.shape)
         self._cells = self._slots[sentences] * shape[1] + beams
         self._grid = _grid(self._cells, shape)
@@ -172,35 +145,63 @@ class InPlaceDecoding:
             self._bind_output(name, self._logits[: len(beams)])
 
     def _bind_slots(self) -> None:
-        engine, count, bind = self._engine, len(self._slots), self._binding.bind_cpu_input
-        bind("position", self._position)
-        bind("candidates", self._candidates)
-        bind("ancestry", self._ancestry[:count])
         for name, buffer in self._by_slot.items():
-            bind(name, buffer[:count])
-        for index, buffer in enumerate(self._cache):
-            cells = buffer[:count].reshape(-1, *buffer.shape[2:])
-            bind(engine.past[index], cells)
-            self._bind_output(engine.present[index], cells)
+            self._binding.bind_cpu_input(name, buffer[: len(self._slots)])
 
     def _bind_output(self, name: str, array: Array) -> None:
         self._binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
 
 
+class AttendingDecoding(InPlaceDecoding):
+    """For a decoder with self-attention. The graph writes each new key into the pool."""
+
+    def select(self, sentences: Array, parents: Array, alive: Array) -> None:
+        super().select(sentences, parents, alive)
+        before = self._pool.visible
+        self._places[:, :, 2] = self._pool.extend(self._slots, parents, alive)[alive, None]
+        if self._pool.visible is not before:
+            self._bind_slots()
+
+    def _start_past(self) -> None:
+        engine = self._engine
+        self._pool = KeyPool(engine.cache, len(self._slots), self._beam, engine.spare_pools)
+
+    def _move(self, source: int, target: int) -> None:
+        super()._move(source, target)
+        self._pool.move(source, target)
+
+    def _bind_rows(self, alive: Array) -> None:
+        super()._bind_rows(alive)
+        heads = self._engine.cache.heads
+        self._places = np.zeros((len(self._cells), heads, 3), np.int64)  # Slot, head and place.
+        self._places[:, :, 0] = self._cells[:, None] // self._beam
+        self._places[:, :, 1] = np.arange(heads)
+        self._binding.bind_cpu_input("places", self._places)
+
+    def _bind_slots(self) -> None:
+        super()._bind_slots()
+        engine, count = self._engine, len(self._slots)
+        self._binding.bind_cpu_input("visible", self._pool.visible[:count])
+        for index, array in enumerate(self._pool.arrays[:, :count]):
+            self._binding.bind_cpu_input(engine.past[index], array)
+            self._bind_output(engine.present[index], array)
+
+
 class RecurrentDecoding(InPlaceDecoding):
     """For a recurrent decoder. Its state is small, so each beam just copies its parent's."""
-
-    _keeps_keys = False
 
     def select(self, sentences: Array, parents: Array, alive: Array) -> None:
         states = self._present[:, self._rows[sentences[:, None], parents][alive]]
         super().select(sentences, parents, alive)
         self._past[...] = states
 
+    def _start_past(self) -> None:
+        pass
+
     def _bind_rows(self, alive: Array) -> None:
         super()._bind_rows(alive)
-        engine, (_, heads, _, size) = self._engine, self._memory[0].shape
-        shape = 2, len(engine.past), len(self._tokens), heads * size
+        engine = self._engine
+        shape = 2, len(engine.past), len(self._tokens), engine.cache.width
         self._past, self._present = np.zeros(shape, np.float32)
         for index, name in enumerate(engine.past):
             self._binding.bind_cpu_input(name, self._past[index])

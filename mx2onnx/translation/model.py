@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 TRANSLATOR = "translator"  # The name of the whole engine, in reports and tuning results.
 BLOCK = 64  # The fused decoder looks at its logits in blocks of this size.
+NARROW = 256  # Up to this width, the work around a matrix product weighs as much as the product.
 
 # Token ids. With source factors, each token is a list: the word's id, then the factors' ids.
 Source: TypeAlias = Sequence[int] | Sequence[Sequence[int]]

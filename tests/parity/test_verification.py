@@ -7,7 +7,7 @@ import pytest
 import mx2onnx
 from mx2onnx.parity.bundle_comparison import BundleComparison
 from mx2onnx.source import params
-from mx2onnx.translation.in_place import InPlaceDecoding
+from mx2onnx.translation.key_pool import KeyPool
 from tests.faults import FAULTS, edited
 from tests.transformers import save_transformer, tiny
 
@@ -79,7 +79,7 @@ def test_given_inputs_go_to_the_pieces_that_take_them(bundle):
 
 
 def test_a_fault_in_the_fused_decoding_shows(bundle, monkeypatch):
-    monkeypatch.setattr(InPlaceDecoding, "_close_gaps", lambda self, steps: self._slots.__isub__(1))
+    monkeypatch.setattr(KeyPool, "move", lambda self, source, target: None)
     report = mx2onnx.verify(bundle)
     assert [piece.name for piece in report.pieces if piece.problems] == ["translator"]
     assert "expected" in report.pieces[-1].problems[0]

@@ -17,12 +17,9 @@ from mx2onnx.translation.rules import SearchOptions
 from tests.transformers import UNEQUAL, save_transformer
 
 
-class Borrower:
-    pass
-
-
-@pytest.mark.parametrize("beam", [1, 3])
-def test_fused_and_portable_agree_as_the_cache_grows_twice(tmp_path, beam):
+@pytest.mark.parametrize(("beam", "narrow"), [(1, 256), (3, 0), (20, 256)])
+def test_fused_and_portable_agree_as_the_cache_grows(tmp_path, monkeypatch, beam, narrow):
+    monkeypatch.setattr("mx2onnx.translation.graphs.fused.NARROW", narrow)
     save_transformer(tmp_path, UNEQUAL)
     bundle = Bundle.open(mx2onnx.convert(tmp_path, tmp_path / "bundle", heads=4, scaled=False))
     model = TranslationModel.of(bundle)
@@ -43,8 +40,8 @@ def test_a_cache_is_reused_only_after_its_batch_and_passes_nothing_on(demo_copy)
         Plan(variant="any", threads=1, batch_size=3),
     )
     want = search_all(engine, plan, sources, SearchOptions(), bos=2, eos=3)
-    first, second = Borrower(), Borrower()
-    earlier, other = (engine.lend(each, "cache", (2**20,)) for each in (first, second))
+    first, other = (engine.spare_pools.lend((2**20,)) for _ in range(2))
+    earlier = first[:]
     assert not np.shares_memory(earlier, other)
     earlier[:] = other[:] = np.nan
     del first

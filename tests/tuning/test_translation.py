@@ -63,7 +63,7 @@ def test_the_layout_follows_the_work(demo_copy, monkeypatch):
 
 def test_a_wide_int8_model_gives_enough_rows_to_workers(demo_copy, monkeypatch):
     monkeypatch.delenv("MX2ONNX_THREADS", raising=False)
-    monkeypatch.setattr(engines, "_NARROW", 0)
+    monkeypatch.setattr(engines, "NARROW", 0)
     ran, search = [], translator.search_all
     monkeypatch.setattr(
         translator, "search_all", lambda *a, **k: ran.append(a[1].workers) or search(*a, **k)

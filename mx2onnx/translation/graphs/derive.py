@@ -48,7 +48,7 @@ def _fused(model: TranslationModel, kind: str, precision: str) -> ir.Model:
         quantized = quantize_pairs(matrix.numpy().T) if precision == "int8" else None
         graph = fused.columns_graph(network, quantized)
     else:
-        graph = fused.decoder_graph(network, precision if kind == "short_decoder" else None)
+        graph = fused.decoder_graph(network, precision, shortlisted=kind == "short_decoder")
     return _pointing_at(stored, graph)
 
 

@@ -14,7 +14,7 @@ from mx2onnx.arrays import Array
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
 from mx2onnx.translation.cache import ROLES
-from mx2onnx.translation.model import BLOCK
+from mx2onnx.translation.model import BLOCK, NARROW
 from mx2onnx.translation.network import MASKED, Layers, Network
 
 
@@ -26,18 +26,21 @@ class FusedLayers(Layers):
         self._cells = self.g.input("cells", "int64", ["rows"])
         self._lengths = self.g.input("lengths", "int32", ["batch"])
 
-    def product(
-        self, layers: Sequence[str], x: Value, bias: Value | None = None, padding: int = 0
-    ) -> Value:
-        """It is followed by `padding` columns that are just their bias."""
-        g, weight = self.g, self.joined_weight(layers)
-        return g.Gemm(x, g.Pad(weight, [0, 0, padding, 0]) if padding else weight, bias, transB=1)
+    def product(self, layers: Sequence[str], x: Value, bias: Value | None = None) -> Value:
+        return self.g.Gemm(x, self.joined_weight(layers), bias, transB=1)
 
-    def logits(self, x: Value) -> Value:
+    def padded_logits(self, x: Value, precision: str) -> Value:
         """They are padded to whole blocks with tokens that are never chosen."""
         g, projection, padding = self.g, self.network.projection, -self.network.vocab % BLOCK
+        weight = self.weight(f"{projection}.weight")
+        weight = g.Pad(weight, [0, 0, padding, 0]) if padding else weight
         bias = g.Pad(self.weight(f"{projection}.bias"), [0, padding], MASKED)
-        logits = self.product([projection], x, bias, padding)
+        if precision == "float32" and x.size(1) <= NARROW:
+            # Gemm spends a pass over its result on the bias, a tenth of so short a product.
+            weight = g.Concat(weight, g.Unsqueeze(bias, [1]), axis=1)
+            logits = g.Gemm(g.Pad(x, [0, 0, 0, 1], 1.0), weight, transB=1)
+        else:
+            logits = g.Gemm(x, weight, bias, transB=1)
         return g.declare(logits, ["rows", self.network.vocab + padding])
 
     def shortlisted_logits(self, x: Value, precision: str) -> Value:
@@ -84,10 +87,16 @@ class FusedLayers(Layers):
         return self.g.Gather(self.g.reshape(attended, [-1, width]), self._cells)
 
     def attend_source(self, attention: str, query: Value, key: Value, value: Value) -> Value:
+        return self.attend_cells(attention, query, key, value, self._lengths)
+
+    def attend_cells(
+        self, attention: str, query: Value, key: Value, value: Value, mask: Value
+    ) -> Value:
+        """`mask` is the number of keys [batch], or 1 for those seen [batch, columns, keys]."""
         width, heads = query.size(-1), self.network.head_count(attention)
         (attended,) = self.g.contrib(
             "MultiHeadAttention",
-            *(query, key, value, None, self._lengths),
+            *(query, key, value, None, mask),
             num_heads=heads,
             scale=self.scale(width // heads),
             mask_filter_value=MASKED,
@@ -111,23 +120,21 @@ def encoder_graph(network: Network) -> ir.Model:
     return g.model(dict(zip(cache.names("memory"), heads, strict=True)))
 
 
-def decoder_graph(network: Network, shortlist: str | None = None) -> ir.Model:
-    """One step. If `shortlist` names a precision, the shortlisted output layer is an input."""
+def decoder_graph(network: Network, precision: str, *, shortlisted: bool) -> ir.Model:
+    """One step. If it is `shortlisted`, the output layer is an input."""
     layers = FusedLayers(network)
     g, cache = layers.g, network.cache
-    position = g.input("position", "int32", [1])
+    position = g.input("position", "int64", [1])
     candidates = g.input("candidates", "int64", [1])
-    ancestry = g.input("ancestry", "int32", ["batch", "columns", "capacity"])
+    if not cache.recurrent:
+        visible = g.input("visible", "int32", ["batch", "columns", "capacity"])
+        places = g.input("places", "int64", ["rows", cache.heads, 3])
     memory, past = (
         [g.input(name, "float32", shape) for name in cache.names(kind)]
         for kind, shape in (
             ("memory", cache.shape("batch", "seq")),
-            ("past", cache.past_shape("rows" if cache.recurrent else "cells", "capacity")),
+            ("past", cache.past_shape("rows" if cache.recurrent else "batch", "capacity")),
         )
-    )
-    beams, column = (
-        g.cast(g.vector([g.dim(layers.grid, 1)]), "int32"),
-        g.reshape(layers.grid, [-1, 1]),
     )
     present: list[Value] = []
 
@@ -137,28 +144,20 @@ def decoder_graph(network: Network, shortlist: str | None = None) -> ir.Model:
         return output
 
     def attend_self(name: str, x: Value) -> Value:
-        attended, *caches = g.contrib(
-            "DecoderMaskedMultiHeadAttention",
-            *layers.spread(name, ("query", *ROLES), x, column),
-            *(None, None, past.pop(0), past.pop(0), position, beams, ancestry),
-            outputs=3,
-            num_heads=cache.heads,
-            scale=layers.scale(cache.width // cache.heads),
-            past_present_share_buffer=1,
-        )
-        shape = cache.shape("cells", "capacity")
-        present.extend(g.declare(each, shape, "float32") for each in caches)
-        return layers.collect(attended, x.size(1))
+        query, *new = layers.project(name, ("query", *ROLES), x)
+        heads = [-1, cache.heads, cache.width // cache.heads]
+        # Each is bound to the same buffer as its past, so only the new rows are written.
+        key, value = (g.ScatterND(past.pop(0), places, g.reshape(each, heads)) for each in new)
+        present.extend([key, value])
+        return layers.attend_cells(name, g.Gather(query, layers.grid), key, value, visible)
 
     def attend_memory(name: str, x: Value) -> Value:
         (query,) = layers.spread(name, ["query"], x, layers.grid)
         return layers.attend_source(name, query, memory.pop(0), memory.pop(0))
 
     look_back = recur if cache.recurrent else attend_self
-    hidden = network.decode(
-        layers, layers.tokens, g.cast(position, "int64"), look_back, attend_memory
-    )
-    logits = layers.shortlisted_logits(hidden, shortlist) if shortlist else layers.logits(hidden)
+    hidden = network.decode(layers, layers.tokens, position, look_back, attend_memory)
+    logits = (layers.shortlisted_logits if shortlisted else layers.padded_logits)(hidden, precision)
     distributions = g.LogSoftmax(logits)
     best = layers.best_tokens(distributions, candidates)
     names = ["logits", "distributions", "log_probs", "ids", *cache.names("present")]
