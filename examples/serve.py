@@ -9,6 +9,7 @@ import multiprocessing
 import re
 import signal
 import warnings
+from multiprocessing.context import SpawnProcess
 from typing import Annotated
 
 import litserve
@@ -36,6 +37,7 @@ class Translate(litserve.LitAPI):
         self._arguments = bundle, precision
 
     def setup(self, device: str) -> None:
+        ignore_stop_signals()  # Ctrl+C and systemd signal this process too, while requests wait.
         # These warnings number the lines of one batch, which is of no use in a log.
         warnings.filterwarnings("ignore", "Line |The vocabulary lacks", mx2onnx.Mx2onnxWarning)
         self._translator = mx2onnx.Translator(*self._arguments)
@@ -80,13 +82,15 @@ def refuse(_: object, error: RequestValidationError) -> JSONResponse:
     return JSONResponse({"detail": f"{reasons}. {advice}"}, 422)
 
 
+def ignore_stop_signals() -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def stop(*_: object) -> None:
     """LitServe stops its processes on Ctrl+C alone, and a service manager sends SIGTERM."""
     if multiprocessing.parent_process() is None:  # The forked workers inherit this handler.
-        for (
-            number
-        ) in STOP_SIGNALS:  # A second one would break off stopping, and leave them running.
-            signal.signal(number, signal.SIG_IGN)
+        ignore_stop_signals()  # A second one would break off stopping, and leave them running.
         raise KeyboardInterrupt
 
 
@@ -109,6 +113,7 @@ def main() -> None:
     api = Translate(given.bundle, given.precision, given.batch_size, given.wait)
     server = litserve.LitServer(api, accelerator="cpu", max_payload_size=MAX_BYTES)
     server.app.add_exception_handler(RequestValidationError, refuse)
+    SpawnProcess.terminate = SpawnProcess.kill  # For the model's, once all requests are answered.
     for number in STOP_SIGNALS:
         signal.signal(number, stop)
     try:

@@ -1,6 +1,8 @@
 """examples/serve.py, started as its page says, on loopback."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -46,12 +48,14 @@ def send_together(port, bodies):
 
 
 @contextmanager
-def serving(bundle):
+def serving(bundle, wait=0.5):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    flags = ["--port", str(port), "--batch-size", "16", "--wait", "0.5"]
+    flags = ["--port", str(port), "--batch-size", "16", "--wait", str(wait)]
     with (log := bundle.with_name("log")).open("w") as file:
-        server = psutil.Popen([*COMMAND, bundle, *flags], cwd=bundle.parent, stderr=file)
+        server = psutil.Popen(
+            [*COMMAND, bundle, *flags], cwd=bundle.parent, stderr=file, start_new_session=True
+        )
     processes = []
     try:
         for _ in range(1200):
@@ -61,8 +65,9 @@ def serving(bundle):
                     break
             time.sleep(0.1)
         processes = server.children(recursive=True)
-        yield port
-        server.terminate()
+        yield port, server
+        with suppress(psutil.NoSuchProcess):
+            server.terminate()
         while "Shutting down" not in log.read_text() and server.poll() is None:
             time.sleep(0.01)
         with suppress(psutil.NoSuchProcess):
@@ -80,8 +85,8 @@ def serving(bundle):
 @pytest.fixture(scope="module")
 def port(tmp_path_factory):
     folder = tmp_path_factory.mktemp("serving")
-    with serving(mx2onnx.convert(ROOT / "models/numbers", folder / "bundle", heads=4)) as port:
-        yield port
+    with serving(mx2onnx.convert(ROOT / "models/numbers", folder / "bundle", heads=4)) as started:
+        yield started[0]
     assert sorted(path.name for path in folder.iterdir()) == ["bundle", "log"]
 
 
@@ -133,12 +138,27 @@ def test_bad_requests_get_a_4xx_and_harm_no_other(port):
 def test_a_text_that_the_model_refuses_does_not_fail_its_batch(tmp_path):
     bundle = mx2onnx.convert(save_sockeye(tmp_path / "model", factors=True), tmp_path / "bundle")
     texts = ["a|x b|y", "c|y"]
-    with serving(bundle) as port:
+    with serving(bundle) as (port, _):
         bad, *good = send_together(port, list(map(request, ["a b", *texts])))
     assert bad[0] == 422 and b"word|factor" in bad[1]
     for (_, body, _), best in zip(good, mx2onnx.Translator(bundle).translate(texts), strict=True):
         answer = json.loads(body)
         assert (answer["text"], answer["score"]) == (best.text, pytest.approx(best.score, abs=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("kill", "number"),
+    [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM), (os.killpg, signal.SIGINT)],
+    ids=["the main process", "systemd", "Ctrl+C"],
+)
+def test_a_request_in_flight_is_answered_before_stopping(tmp_path, kill, number):
+    bundle = mx2onnx.convert(ROOT / "models/numbers", tmp_path / "bundle", heads=4)
+    with serving(bundle, wait=6) as (port, server), ThreadPoolExecutor() as pool:
+        answer = pool.submit(send, port, request("twelve"))
+        time.sleep(2)  # It now waits for its batch to fill.
+        assert not answer.done()
+        kill(server.pid, number)
+        assert json.loads(answer.result()[1])["text"] == "zwölf"
 
 
 def test_a_wrong_path_is_a_message(tmp_path):
