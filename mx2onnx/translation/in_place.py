@@ -2,7 +2,7 @@
 
 import functools
 import math
-from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class InPlaceEngine:
         return decoding(columns.ids, dict(zip(names, layer, strict=True)))
 
 
-class InPlaceDecoding(ABC):
+class InPlaceDecoding:
     """Each sentence has a slot in the buffers, and each of its beams a cell in that slot."""
 
     def __init__(
@@ -82,7 +82,6 @@ class InPlaceDecoding(ABC):
         self._binding = engine.decoder.io_binding()
         self._binding.bind_cpu_input("position", self._position)
         self._binding.bind_cpu_input("candidates", self._candidates)
-        self._start_past()
         self._bind_slots()
         self._bind_rows(np.ones((batch, 1), bool))
 
@@ -106,10 +105,6 @@ class InPlaceDecoding(ABC):
             self._bind_slots()
         if finished or alive.tobytes() != self._alive.tobytes():
             self._bind_rows(alive)
-
-    @abstractmethod
-    def _start_past(self) -> None:
-        """Make room for what the decoder keeps of earlier steps."""
 
     def _close_gaps(self, slots: Array) -> None:
         """Move the sentences in the last slots to those that were freed."""
@@ -155,16 +150,18 @@ class InPlaceDecoding(ABC):
 class AttendingDecoding(InPlaceDecoding):
     """For a decoder with self-attention. The graph writes each new key into the pool."""
 
+    def __init__(
+        self, engine: InPlaceEngine, memory: list[Array], lengths: Array, beam: int, *rest: Any
+    ) -> None:
+        self._pool = KeyPool(engine.cache, len(lengths), beam, engine.spare_pools)
+        super().__init__(engine, memory, lengths, beam, *rest)
+
     def select(self, sentences: Array, parents: Array, alive: Array) -> None:
         super().select(sentences, parents, alive)
         before = self._pool.visible
         self._places[:, :, 2] = self._pool.extend(self._slots, parents, alive)[alive, None]
         if self._pool.visible is not before:
             self._bind_slots()
-
-    def _start_past(self) -> None:
-        engine = self._engine
-        self._pool = KeyPool(engine.cache, len(self._slots), self._beam, engine.spare_pools)
 
     def _move(self, source: int, target: int) -> None:
         super()._move(source, target)
@@ -194,9 +191,6 @@ class RecurrentDecoding(InPlaceDecoding):
         states = self._present[:, self._rows[sentences[:, None], parents][alive]]
         super().select(sentences, parents, alive)
         self._past[...] = states
-
-    def _start_past(self) -> None:
-        pass
 
     def _bind_rows(self, alive: Array) -> None:
         super()._bind_rows(alive)

@@ -24,7 +24,6 @@ class KeyPool:
         self.visible = np.zeros((batch, beam, capacity), np.int32)
         self.visible[:, :, 0] = 1
         self._free = np.tile(np.arange(1, capacity), (batch, 1))
-        self._beams = np.arange(beam)
 
     def move(self, source: int, target: int) -> None:
         for array in (*self.arrays, self.visible, self._free):
@@ -40,7 +39,7 @@ class KeyPool:
         if self._free.shape[1] < beams:
             self._reclaim(slots, alive)
         places, self._free = self._free[slots, :beams], self._free[:, beams:]
-        self.visible[rows, self._beams[:beams], places] = 1
+        self.visible[rows, np.arange(beams), places] = 1
         return places
 
     def _reclaim(self, slots: Array, alive: Array) -> None:

@@ -72,19 +72,15 @@ class FusedLayers(Layers):
         block = g.GatherElements(chosen, places // BLOCK, axis=1)
         return [best, block * BLOCK + g.Mod(places, BLOCK)]
 
-    def spread(self, attention: str, roles: Sequence[str], x: Value, grid: Value) -> list[Value]:
+    def spread(self, attention: str, roles: Sequence[str], x: Value) -> list[Value]:
         """The "query", "key" or "value" of each row, in its cell."""
         joined = self.product([f"{attention}.proj_{role}" for role in roles], x)
-        cells, count = self.g.Gather(joined, grid), len(roles)
+        cells, count = self.g.Gather(joined, self.grid), len(roles)
         return (
             self.g.node("Split", cells, axis=2, num_outputs=count, outputs=count)
             if roles[1:]
             else [cells]
         )
-
-    def collect(self, attended: Value, width: int) -> Value:
-        attended = self.g.declare(attended, [None, None, width], "float32")
-        return self.g.Gather(self.g.reshape(attended, [-1, width]), self._cells)
 
     def attend_source(self, attention: str, query: Value, key: Value, value: Value) -> Value:
         return self.attend_cells(attention, query, key, value, self._lengths)
@@ -101,7 +97,8 @@ class FusedLayers(Layers):
             scale=self.scale(width // heads),
             mask_filter_value=MASKED,
         )
-        return self.collect(attended, width)
+        attended = self.g.declare(attended, [None, None, width], "float32")
+        return self.g.Gather(self.g.reshape(attended, [-1, width]), self._cells)
 
 
 def encoder_graph(network: Network) -> ir.Model:
@@ -109,13 +106,13 @@ def encoder_graph(network: Network) -> ir.Model:
     g, cache = layers.g, network.cache
 
     def attend(name: str, x: Value) -> Value:
-        return layers.attend_source(name, *layers.spread(name, ("query", *ROLES), x, layers.grid))
+        return layers.attend_source(name, *layers.spread(name, ("query", *ROLES), x))
 
     memory = network.encode(layers, layers.tokens, g.input("positions", "int64", ["rows"]), attend)
     heads = [
         layers.split_heads(attention, projected)
         for attention in network.memory_attentions
-        for projected in layers.spread(attention, ROLES, memory, layers.grid)
+        for projected in layers.spread(attention, ROLES, memory)
     ]
     return g.model(dict(zip(cache.names("memory"), heads, strict=True)))
 
@@ -152,7 +149,7 @@ def decoder_graph(network: Network, precision: str, *, shortlisted: bool) -> ir.
         return layers.attend_cells(name, g.Gather(query, layers.grid), key, value, visible)
 
     def attend_memory(name: str, x: Value) -> Value:
-        (query,) = layers.spread(name, ["query"], x, layers.grid)
+        (query,) = layers.spread(name, ["query"], x)
         return layers.attend_source(name, query, memory.pop(0), memory.pop(0))
 
     look_back = recur if cache.recurrent else attend_self
