@@ -93,7 +93,8 @@ def _register(name: str, function: Elementwise) -> None:
     aliases = _ALIASES.get(name, "").split()
 
     @translates(f"broadcast_{name}", f"_{name}", f"_{old.title()}", *aliases)
-    def two_tensors(g: Builder, lhs: Value, rhs: Value) -> Value:
+    def two_tensors(g: Builder, lhs: Value, rhs: Value, *, axis: str = "") -> Value:
+        # MXNet ignores `axis`, which Gluon's CosineEmbeddingLoss and GluonTS's mixtures give.
         if lhs.np_type != rhs.np_type:
             raise InputError(f"its inputs mix {lhs.np_type} and {rhs.np_type}")
         for sizes in zip(reversed(lhs.sizes), reversed(rhs.sizes), strict=False):

@@ -40,6 +40,7 @@ CASES = [
     *(with_number(name, dtype) for name in WITH_NUMBER for dtype in ("float32", "int32")),
     *(case(f"_{name}", LEFT, RIGHT).over("float32", "float64") for name in WITH_TENSOR),
     *(case(op, "b,s", "b,s") for op in ("elemwise_add", "_Plus", "_Minus", "_Greater_Equal")),
+    *(case(op, "b,s", "b,1", axis=1) for op in ("broadcast_maximum", "broadcast_mul")),
     case("_RMinusScalar", "b,s", scalar=1),
     case("_plus_scalar", "b,s"),
     case("_mul_scalar", "b,s", scalar=0.1).over("float64", "float16"),
