@@ -14,13 +14,12 @@ from mx2onnx.errors import NoReferenceError, first_few
 from mx2onnx.files.reading import is_npz
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.symbols import bind, complaint, run_cached, run_symbol, to_ndarray
+from mx2onnx.source.nodes import SIZED_BY_VALUES
 from mx2onnx.source.old_operators import float_for
 from mx2onnx.source.params import by_bare_name
 from mx2onnx.source.symbol_json import LABEL, TO_FLOAT
 
 Shape = tuple[int, ...]
-# With numpy's shapes, `bind` gives no rows to a result whose size depends on values.
-_EMPTY_WHEN_BOUND = ('boolean_mask"', '"_npi_delete"', '"_npi_unique"', '"_npx_nonzero"')
 _WIDER = {
     "dtype": {"float16": "float32"},
     "out_dtype": {"float16": "float32"},
@@ -89,7 +88,8 @@ class Runner:
         """Run with `Symbol.bind`, or as a CachedOp if `cached`."""
         if lacking := self.lacking(text, list(inputs)):
             raise NoReferenceError(f"it has no weight {first_few(lacking)}")
-        cached = cached or (self._numpy_shapes and any(op in text for op in _EMPTY_WHEN_BOUND))
+        # With numpy's shapes, `bind` gives no rows to a result whose size depends on values.
+        cached |= self._numpy_shapes and any(f'"{op}"' in text for op in SIZED_BY_VALUES)
         run: Callable[..., list[Array]] = run_cached if cached else run_symbol
         with self._calling():
             symbol = self._load(text)

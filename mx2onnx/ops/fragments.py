@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError, NoReferenceError
-from mx2onnx.ops.registry import REGISTRY, inputs_read, is_one_of, operator_name
+from mx2onnx.ops.registry import REGISTRY, inputs_read, operator_name
+from mx2onnx.source.nodes import SIZED_BY_VALUES
 from mx2onnx.source.size_formulas import SIZES, at_shapes, size_inputs
 from mx2onnx.source.symbol import Node, Port, Symbol
 from mx2onnx.source.symbol_json import LABEL
@@ -87,7 +88,7 @@ def is_random(node: Node) -> bool:
 
 
 def is_sized_by_values(node: Node) -> bool:
-    return is_one_of(node, "_contrib_boolean_mask _npx_nonzero _npi_unique")
+    return node.op in SIZED_BY_VALUES
 
 
 def draws(node: Node) -> bool:

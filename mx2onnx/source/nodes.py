@@ -11,6 +11,15 @@ FUSED = {
     "_sg_mkldnn_selfatt_qk": "_contrib_interleaved_matmul_selfatt_qk",
     "_sg_mkldnn_selfatt_valatt": "_contrib_interleaved_matmul_selfatt_valatt",
 }
+# The operators whose results have sizes that depend on the values of their inputs.
+SIZED_BY_VALUES = {
+    "_contrib_boolean_mask",
+    "_npi_boolean_mask",
+    "_npi_delete",
+    "_npi_nonzero",
+    "_npi_unique",
+    "_npx_nonzero",
+}
 _QUANTIZING = ("_contrib_quantize", "_contrib_dequantize", "_contrib_requantize")
 
 
