@@ -42,13 +42,13 @@ def find_bundle_row_axes(bundle: Bundle, name: str, examples: Mapping[str, int])
         ]
         return next((each.inputs for each in generated_samples(graph, specs, {}, session)), None)
 
-    def sample(axes: Mapping[str, int], size: int | None) -> dict[str, Array] | None:
+    def sample(axes: Mapping[str, int], size: int | None, most: int) -> dict[str, Array] | None:
         if usual is None or size:
             return None if usual is None else inputs_at(usual)
         first = next(spec for spec in piece.inputs if spec.name in axes)
         word = str(first.shape[axes[first.name]])
         shapes = shapes_at(piece.inputs, usual | {word: 1})
-        rows = rows_to_try(sum(math.prod(shapes[name]) for name in axes))
+        rows = rows_to_try(sum(math.prod(shapes[name]) for name in axes), most)
         return inputs_at(usual | {word: rows}) or (inputs_at(usual) if usual[word] > 1 else None)
 
     return find_row_axes(piece, run, sample)

@@ -76,11 +76,13 @@ class ArrayData(Data):
         counts = {shapes.get(name, ())[axis : axis + 1] for name, axis in axes.items()}
         return sum(counts.pop()) if len(counts) == 1 else 0
 
-    def _sample(self, axes: Mapping[str, int], size: int | None) -> dict[str, Array] | None:
+    def _sample(
+        self, axes: Mapping[str, int], size: int | None, most: int
+    ) -> dict[str, Array] | None:
         if (count := self._count(axes)) < 2:
             return None
         numbers = sum(self._arrays[name].size for name in axes) // count
-        rows = spread(count, size or rows_to_try(numbers))
+        rows = spread(count, size or rows_to_try(numbers, most))
         rows = (rows * size)[:size] if size else rows
         taken = {name: self._arrays[name].take(rows, axis) for name, axis in axes.items()}
         return fit_inputs(self.specs, self._arrays | taken)

@@ -104,7 +104,9 @@ class ImageData(Data):
             )
         return None
 
-    def _sample(self, axes: Mapping[str, int], size: int | None) -> dict[str, Array] | None:
+    def _sample(
+        self, axes: Mapping[str, int], size: int | None, most: int
+    ) -> dict[str, Array] | None:
         if axes != self._axes or self.count == 1:
             return None
         name = self._spec.name

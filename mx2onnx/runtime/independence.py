@@ -3,28 +3,30 @@
 A name proves nothing: a time-first recurrent network may call its time "batch".
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from mx2onnx.arrays import Array
+from mx2onnx.arrays import TRIAL_NUMBERS, Array
 from mx2onnx.bundle import Piece, RowAxes, TensorSpec
 from mx2onnx.errors import InputError
 from mx2onnx.runtime.closeness import allowed_errors, element_errors
 
 Run: TypeAlias = Callable[[Mapping[str, Array]], list[Array]]
-# Makes inputs with several rows along these axes, or exactly the given number. None if it cannot.
-Sampler: TypeAlias = Callable[[Mapping[str, int], int | None], dict[str, Array] | None]
+# `sample(axes, size, most)` makes inputs with `size` rows along the axes if that is given, and else
+# with several, up to `most`. It gives None if it cannot.
+Sampler: TypeAlias = Callable[[Mapping[str, int], int | None, int], dict[str, Array] | None]
 Trial: TypeAlias = tuple[Array, list[Array]]  # Some of the rows, and the outputs for those alone.
 
 _RTOL = 1e-4
 _TRIAL_ELEMENTS, _FEWEST_ROWS, _MOST_ROWS = 2**18, 3, 131
 
 
-def rows_to_try(numbers_a_row: int) -> int:
+def rows_to_try(numbers_a_row: int, most: int) -> int:
     """How many rows to test with. Small rows get many, since a dilated convolution skips some."""
-    return min(max(_TRIAL_ELEMENTS // max(numbers_a_row, 1), _FEWEST_ROWS), _MOST_ROWS)
+    return max(min(_TRIAL_ELEMENTS // max(numbers_a_row, 1), most), _FEWEST_ROWS)
 
 
 def find_row_axes(piece: Piece, run: Run, sample: Sampler) -> RowAxes | None:
@@ -32,10 +34,12 @@ def find_row_axes(piece: Piece, run: Run, sample: Sampler) -> RowAxes | None:
 
     The result has no axes if rows were seen to affect each other, and is None if neither was shown.
     """
-    found = None
+    # A generator turns a tiny row into a large image.
+    written = sum(math.prod(n for n in each.shape if isinstance(n, int)) for each in piece.outputs)
+    found, most = None, min(TRIAL_NUMBERS // max(written, 1), _MOST_ROWS)
     for index, (axes, size) in enumerate(_candidates(piece.inputs)):
         try:
-            feeds = sample(axes, size)
+            feeds = sample(axes, size, most)
             result = None if feeds is None else _test_axes(piece, run, feeds, axes, size)
         except InputError:
             continue

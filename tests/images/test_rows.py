@@ -1,6 +1,7 @@
 """Rows are split only along an axis that was shown to be independent."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import mx2onnx
@@ -94,7 +95,7 @@ def test_a_masks_fill_does_not_hide_that_rows_affect_each_other():
         x = feeds["data"]
         return [np.stack([x - x.mean(), 1e3 * x, np.full_like(x, -1e7)], axis=1)]
 
-    def sample(axes, size):
+    def sample(axes, size, most):
         return {"data": np.float32([1, 2, 4])}
 
     piece = Piece(
@@ -103,6 +104,21 @@ def test_a_masks_fill_does_not_hide_that_rows_affect_each_other():
         outputs=[TensorSpec(name="scores", dtype="float32", shape=["batch", 3])],
     )
     assert find_row_axes(piece, run, sample) == RowAxes()
+
+
+def test_few_rows_are_tried_where_each_gives_a_large_output(mx, aged, tmp_path, monkeypatch):
+    counts, run_session = [], onnxruntime.InferenceSession.run
+
+    def counting(session, names, feeds, *rest):
+        counts.append(len(feeds["data"]))
+        return run_session(session, names, feeds, *rest)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", counting)
+    net = mx.gluon.nn.HybridLambda(lambda sym, x: sym.tile(x, (1, 2**19)))
+    bundle = aged(mx2onnx.convert(net, tmp_path / "b", inputs=["data[batch,2]"]))
+    rows = Session(bundle).read({"data": RNG.normal(size=(200, 2))})
+    assert rows.split.axes.inputs == {"data": 0}
+    assert max(counts) == 8  # 32 MiB of outputs.
 
 
 def test_a_fixed_batch_is_padded_only_if_its_rows_are_independent(mx, cli, saved, aged, tmp_path):
