@@ -31,7 +31,7 @@ test-slow: $(VENV)/.with-cpu+mxnet+test
 # onnxruntime and onnxruntime-gpu overwrite each other, so the GPU has an environment of its own.
 .venv-gpu/.with-gpu: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet -c constraints.txt -e '.[gpu,mxnet,test,bench]' 'onnxruntime-gpu[cuda,cudnn]'
+	$(@D)/bin/python -m pip install --quiet -c constraints.txt -e '.[gpu,mxnet,test,bench]' 'onnxruntime-gpu[cuda,cudnn]' nvidia-cublas-cu12
 	touch $@
 
 test-gpu: .venv-gpu/.with-gpu
@@ -99,5 +99,7 @@ lint: $(VENV)/.with-cpu+mxnet+lint
 bench: $(VENV)/.with-cpu+mxnet+bench $(VENV)/sockeye/2.3.24 $(VENV)/gluoncv
 	$(BIN)/python -m benchmarks $(ONLY)
 
+# CTranslate2 loads CUDA 12's cuBLAS, and looks for it on the library path alone.
 bench-gpu: .venv-gpu/.with-gpu
+	LD_LIBRARY_PATH="$$(echo $(CURDIR)/.venv-gpu/lib/python3*/site-packages/nvidia/cublas/lib)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" \
 	BENCH_DEVICE=cuda .venv-gpu/bin/python -m benchmarks real_text bert training
