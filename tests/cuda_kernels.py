@@ -57,6 +57,44 @@ def nodes_without_kernel(model):
     return missing
 
 
+def as_cuda_computes(graph):
+    """A serialised graph that does on the CPU what CUDA's kernels do with infinities.
+
+    TopK pads a row with the lowest finite number, which may win a tie and has an arbitrary index.
+    cuDNN's maximum starts from that number too.
+    """
+    import numpy as np
+    import onnx
+    import onnx_ir as ir
+
+    from mx2onnx.graph.passes.editing import attributes_of, edit, operands, tidy
+
+    def is_float(value):
+        return value.dtype is not None and value.dtype.is_floating_point()
+
+    def top_k(e, node):
+        (data, count), attributes = operands(node), attributes_of(node)
+        if not is_float(data):
+            return None
+        limits, axis = np.finfo(data.dtype.numpy()), attributes.get("axis", -1)
+        padding = e.constant(limits.min if attributes.get("largest", 1) else limits.max)
+        padded = e.Concat(e.Expand(padding, e.Shape(data)), data, axis=axis)
+        values, indices = e.add("TopK", [padded, count], attributes, outputs=2).outputs
+        return [values, e.Max(e.Sub(indices, e.Gather(e.Shape(data), axis)), 0)]
+
+    def maximum(e, node):
+        if not is_float(data := node.inputs[0]):
+            return None
+        return e.Max(
+            e.ReduceMax(*node.inputs, **attributes_of(node)), np.finfo(data.dtype.numpy()).min
+        )
+
+    model = ir.from_proto(onnx.load_from_string(graph))
+    edit(model, {"TopK": top_k, "ReduceMax": maximum})
+    tidy(model)
+    return ir.to_proto(model).SerializeToString()
+
+
 def _bound_types(node):
     import onnx
 

@@ -120,7 +120,9 @@ def _best_first(
     g: Builder, rows: Value, valid: Value, scores: Value, count: Dim
 ) -> tuple[Value, Value]:
     """The first `count` rows of each image in a stable sort by score, and which are valid."""
-    _, order = g.node("TopK", g.Where(valid, scores, -math.inf), [count], axis=1, outputs=2)
+    # Not -inf or the lowest number, which on CUDA would lose to TopK's padding.
+    last = np.nextafter(np.finfo(scores.np_type).min, 0, dtype=scores.np_type).item()
+    _, order = g.node("TopK", g.Where(valid, scores, last), [count], axis=1, outputs=2)
     picked = g.GatherND(rows, g.Unsqueeze(order, [2]), batch_dims=1)
     return (
         declare_like(g, picked, rows, [count, rows.sizes[2]]),

@@ -16,6 +16,7 @@ from mx2onnx.graph.load_runtime import runtime_errors as runtime_errors
 from mx2onnx.runtime import cuda
 
 PRECISIONS = ("float32", "int8")
+WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"  # For a graph in memory.
 _EXACT_FROM = (1, 32)  # The oldest onnxruntime on which every test of an operator is known to pass.
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": cuda.PROVIDER}
 
@@ -91,11 +92,18 @@ def open_graph(
         provider[1]["enable_cuda_graph"] = "1"
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     source = graph if isinstance(graph, bytes) else str(graph)
+    if device == "cuda" and (rewritten := cuda.with_finite_ranking(graph)):
+        source = rewritten
+        if isinstance(graph, Path):
+            options.add_session_config_entry(WEIGHTS_FOLDER, str(graph.parent))
     try:
-        session = onnxruntime.InferenceSession(source, options, [provider], enable_fallback=False)
+        with cuda.using(device):
+            session = onnxruntime.InferenceSession(
+                source, options, [provider], enable_fallback=False
+            )
+    except InputError:
+        raise
     except runtime_errors() as error:
-        if explanation := cuda.explained(error):
-            raise explanation from error
         name = "a derived graph" if isinstance(graph, bytes) else graph
         if "NOT_IMPLEMENTED" in str(error) and (advice := old_runtime_advice()):
             raise MissingDependencyError(f"cannot load {name}: {error}\n{advice}") from None
@@ -112,14 +120,14 @@ def open_graph(
 
 def run_graph(session: Any, feeds: Mapping[str, Any]) -> list[Array]:
     """The feeds are arrays, or onnxruntime's own `OrtValue`s on any device."""
-    with _running():
+    with _running("cuda" if cuda.PROVIDER in session.get_providers() else "cpu"):
         return list(session.run(None, feeds))
 
 
 def run_graph_on_device(session: Any, feeds: Mapping[str, Any], device: str) -> list[Any]:
     """As `run_graph`, but each output stays on the device, as an `OrtValue`."""
     binding = session.io_binding()
-    with _running():
+    with _running(device):
         for name, feed in feeds.items():
             if is_on_device(feed):
                 binding.bind_ortvalue_input(name, feed)
@@ -128,7 +136,14 @@ def run_graph_on_device(session: Any, feeds: Mapping[str, Any], device: str) -> 
         for output in session.get_outputs():
             binding.bind_output(output.name, device)
         session.run_with_iobinding(binding)
-        return list(binding.get_outputs())
+        return list(binding.get_outputs())  # onnxruntime's own list dies with the binding.
+
+
+def to_host(value: Any) -> Array:
+    """An `OrtValue` as an array."""
+    with cuda.using(value.device_name()):
+        array: Array = value.numpy()
+    return array
 
 
 def is_on_device(feed: object) -> bool:
@@ -142,10 +157,11 @@ def element_type(kind: str) -> str:
 
 
 @contextmanager
-def _running() -> Iterator[None]:
+def _running(device: str) -> Iterator[None]:
     try:
-        yield
+        with cuda.using(device):
+            yield
+    except InputError:
+        raise
     except runtime_errors() as error:
-        raise cuda.explained(error) or InputError(
-            f"the graph cannot run on these arrays: {error}"
-        ) from None
+        raise InputError(f"the graph cannot run on these arrays: {error}") from None

@@ -3,8 +3,10 @@
 import ctypes
 import functools
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from mx2onnx.errors import Give, InputError, MissingDependencyError, argument, warn
@@ -22,9 +24,10 @@ _NO_CUDNN = ("cuDNN is unavailable",)  # It is loaded only when a kernel needs i
 _NODE_ON_CPU = ("fallback to CPU EP has been explicitly disabled", "graph capture feature")
 
 # onnxruntime keeps these on the CPU by choice, where they compute with sizes.
-_OF_SIZES = """Add Cast Ceil Concat ConstantOfShape Div Equal Expand Floor Gather Greater Less Max
-    Min Mod Mul Neg Not Range ReduceProd Reshape Shape Size Slice Split Squeeze Sub Unsqueeze
-    Where"""
+_OF_SIZES = """Add Cast Ceil Concat ConstantOfShape Cos Div Equal Expand Floor Gather Greater Less
+    Max Min Mod Mul Neg Not Range ReduceMax ReduceProd Reshape Shape Sin Size Slice Split Squeeze
+    Sub Unsqueeze Where"""
+_TURN = threading.RLock()
 
 
 def require_cuda() -> None:
@@ -67,18 +70,42 @@ def warn_of_nodes_on_cpu(session: Any) -> None:
         )
 
 
+def with_finite_ranking(graph: Path | bytes) -> bytes | None:
+    """The graph as CUDA needs it, or None if it ranks nothing. Its weights stay in their files."""
+    content = graph if isinstance(graph, bytes) else graph.read_bytes()
+    if b"TopK" not in content:
+        return None
+    import onnx  # Slow to import.
+    import onnx_ir as ir
+
+    from mx2onnx.graph.passes.finite_ranking import rank_finitely
+    from mx2onnx.graph.reader import load_graph
+
+    if isinstance(graph, Path):
+        model = load_graph(graph)
+    else:
+        model = ir.from_proto(onnx.load_from_string(graph))
+    rank_finitely(model)
+    return ir.to_proto(model).SerializeToString()
+
+
 @contextmanager
-def explaining_cuda_errors() -> Iterator[None]:
-    """Any other error of onnxruntime's passes through."""
+def using(device: str) -> Iterator[None]:
+    """Around all work on a device. Errors that are the machine's are put in plain words.
+
+    On CUDA, threads take turns: a graph's capture fails if another thread allocates or waits
+    meanwhile, and a run waits for its bound inputs only if no other run came between.
+    """
     try:
-        yield
+        with _TURN if device == "cuda" else nullcontext():
+            yield
     except runtime_errors() as error:
-        if explanation := explained(error):
+        if explanation := _explained(error):
             raise explanation from error
         raise
 
 
-def explained(error: BaseException) -> InputError | None:
+def _explained(error: BaseException) -> InputError | None:
     """In plain words, if the machine is at fault rather than the graph or its inputs."""
     text = str(error)
     if any(words in text for words in _OUT_OF_MEMORY):

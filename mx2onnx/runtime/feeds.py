@@ -14,7 +14,7 @@ from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError, listing
 from mx2onnx.files.reading import is_zip, wrong_kind
 from mx2onnx.files.staging import staged
-from mx2onnx.runtime.backend import element_type, is_on_device
+from mx2onnx.runtime.backend import element_type, is_on_device, to_host
 from mx2onnx.source.unpacking import read_npz
 
 
@@ -76,7 +76,7 @@ def fit_inputs_on_device(specs: Sequence[TensorSpec], given: Mapping[str, Any]) 
             staying[name] = value
             arrays[name] = np.broadcast_to(np.zeros((), types[name]), value.shape())
         elif is_on_device(value):
-            arrays[name] = value.numpy()
+            arrays[name] = to_host(value)
     return fit_inputs(specs, arrays) | staying
 
 

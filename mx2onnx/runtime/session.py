@@ -15,7 +15,7 @@ from mx2onnx.bundle.own_files import require_safe_output
 from mx2onnx.bundle.verdict import open_unless_failed
 from mx2onnx.errors import InputError, call, warn
 from mx2onnx.files.paths import user_path
-from mx2onnx.runtime.backend import is_on_device, run_graph_on_device, thread_limit
+from mx2onnx.runtime.backend import is_on_device, run_graph_on_device, thread_limit, to_host
 from mx2onnx.runtime.batching import collecting_results, run_batches, run_to_file
 from mx2onnx.runtime.data import Arrays, piece_data
 from mx2onnx.runtime.dataset import Data
@@ -92,7 +92,7 @@ class Session:
     def run(self, inputs: Mapping[str, npt.ArrayLike]) -> list[Array]:
         """The outputs in order, for arrays by input name. An input may be of `run_on_device`."""
         if any(map(is_on_device, inputs.values())):
-            return [output.numpy() for output in self.run_on_device(inputs)]
+            return list(map(to_host, self.run_on_device(inputs)))
         feeds = fit_inputs(self.inputs, inputs)
         plan = self._layouts.plan_for(count_rows(self.inputs, feeds))
         run = partial(run_in_parts, self._layouts.runner(plan), self._piece, plan)
@@ -111,7 +111,7 @@ class Session:
         feeds = fit_inputs_on_device(self.inputs, inputs)
         session = self._layouts.runner(self._layouts.plan_for(0))
         outputs = run_graph_on_device(session, feeds, self._device)
-        overflows = self._overflows(output.numpy() for output in outputs)
+        overflows = self._overflows(map(to_host, outputs))
         return self._in_float32().run_on_device(feeds) if overflows else outputs
 
     def _overflows(self, outputs: Iterable[Array]) -> bool:

@@ -12,8 +12,8 @@ import onnx_ir as ir
 from mx2onnx.arrays import Array
 from mx2onnx.graph.builder import Builder
 from mx2onnx.graph.value import Value
-from mx2onnx.runtime.backend import load_onnxruntime, open_graph
-from mx2onnx.runtime.cuda import explaining_cuda_errors
+from mx2onnx.runtime import cuda
+from mx2onnx.runtime.backend import load_onnxruntime, open_graph, to_host
 
 _ALIGNMENT = 16  # A cache line of floats.
 # An optimizer is a dozen operators. A chunk this small stays in the CPU's cache between them.
@@ -44,19 +44,20 @@ class Buffers:
             load_onnxruntime().OrtValue.ortvalue_from_shape_and_type,
             self.chunks * self.chunk,
         )
-        with explaining_cuda_errors():
+        with cuda.using(device):
             self._buffers = {role: allocate([length], np.float32, device) for role in roles}
-        self.flat: dict[str, Array] = {role: held.numpy() for role, held in self._buffers.items()}
+        self.flat: dict[str, Array] = {role: to_host(held) for role, held in self._buffers.items()}
         for array in self.flat.values():
             array.fill(0)
 
     def download(self, *roles: str) -> None:
         for role in roles if self.device != "cpu" else ():
-            self.flat[role][...] = self._buffers[role].numpy()
+            self.flat[role][...] = to_host(self._buffers[role])
 
     def upload(self, *roles: str) -> None:
         for role in roles if self.device != "cpu" else ():
-            self._buffers[role].update_inplace(self.flat[role])
+            with cuda.using(self.device):
+                self._buffers[role].update_inplace(self.flat[role])
 
     def binding_arguments(self, array: Array) -> tuple[Any, ...]:
         """How an IOBinding finds an array: on the device, if it is a view of one of `flat`."""
@@ -89,13 +90,18 @@ class ChunkedGraph:
         numbers: Iterable[str] = (),
     ) -> None:
         g = Builder("sweep")
-        self._numbers = {name: np.zeros((), np.float32) for name in numbers}
+        scalars = {name: np.zeros((), np.float32) for name in numbers}
         results = function(
             g,
             {role: g.input(role, np.float32, [buffers.chunk]) for role in buffers.flat},
-            {name: g.input(name, np.float32, []) for name in self._numbers},
+            {name: g.input(name, np.float32, []) for name in scalars},
         )
         model = g.model({f"new_{role}": value for role, value in results.items()})
+        # onnxruntime would keep a copy on the host of each input that no node reads.
+        for unread in [value for value in model.graph.inputs if not value.uses()]:
+            model.graph.inputs.remove(unread)
+        read = [str(value.name) for value in model.graph.inputs]
+        self._numbers = {name: scalars[name] for name in read if name in scalars}
         self._session = open_graph(
             ir.to_proto(model).SerializeToString(), threads=1, device=buffers.device
         )
@@ -106,8 +112,8 @@ class ChunkedGraph:
         for index in range(buffers.chunks):
             arrays = {role: rows[index] for role, rows in chunks.items()}
             bindings.append(binding := self._session.io_binding())
-            for name, array in (arrays | self._numbers).items():
-                binding.bind_input(name, *buffers.binding_arguments(array))
+            for name in read:
+                binding.bind_input(name, *buffers.binding_arguments((arrays | scalars)[name]))
             for role in results:
                 binding.bind_output(
                     f"new_{role}", *buffers.binding_arguments(arrays.get(role, self._sums[index]))
@@ -117,8 +123,8 @@ class ChunkedGraph:
 
     def __call__(self, **numbers: float) -> float:
         with np.errstate(over="ignore"):
-            for name, number in numbers.items():
-                self._numbers[name][()] = number
+            for name, scalar in self._numbers.items():
+                scalar[()] = numbers[name]
         if self._buffers.device == "cpu":
             with ThreadPoolExecutor(len(self._shares)) as pool:
                 list(pool.map(self._run, self._shares))
@@ -131,7 +137,7 @@ class ChunkedGraph:
             self._session.run_with_iobinding(binding)
 
     def _run_on_device(self, bindings: Sequence[Any]) -> None:
-        with explaining_cuda_errors():
+        with cuda.using("cuda"):
             for binding, (name, number) in itertools.product(bindings, self._numbers.items()):
                 binding.bind_cpu_input(name, number)  # The device gets its copy as it is bound.
             self._run(bindings)

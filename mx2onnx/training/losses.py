@@ -13,6 +13,7 @@ from mx2onnx.graph.value import Value
 from mx2onnx.training.autodiff.rules.common import gated, made_by, product
 from mx2onnx.training.autodiff.tape import Tape, by_name
 
+STRAY_LABEL = -np.inf  # In place of the number of labels, if one of them names no class.
 _ONLY_RESHAPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
@@ -55,8 +56,9 @@ class CrossEntropy(Loss):
         weights = self._weights(g, labels, logits, rows, axis)
         if weights is not None:
             labels = gated(g, labels, g.Greater(weights, 0))
-        # onnxruntime refuses a label that is too large, but would wrap a negative one.
-        labels = g.Where(g.Less(labels, 0), g.scalar(g.dim(logits, axis)), labels)
+        # onnxruntime would wrap a negative label, and on CUDA skip one that is too large.
+        is_stray = g.Or(g.Less(labels, 0), g.GreaterOrEqual(labels, g.scalar(g.dim(logits, axis))))
+        labels = g.Where(is_stray, 0, labels)
         shares = g.Softmax(logits, axis=axis)
         # The largest share cannot underflow, so it gives the normaliser without a LogSoftmax.
         normaliser = g.ReduceMax(logits, [axis]) - g.Log(g.ReduceMax(shares, [axis]))
@@ -73,6 +75,7 @@ class CrossEntropy(Loss):
                 value * weights for value in (losses, unsmoothed, gradient)
             )
             count = _sum(g, weights)
+        count = g.Where(g.Greater(_sum(g, is_stray), 0), STRAY_LABEL, count)
         if source is not logits:
             gradient /= made_by(logits, "Log")[0]
         return Objective(_sum(g, losses), _sum(g, unsmoothed), count, {source: gradient})

@@ -10,12 +10,12 @@ import onnx_ir as ir
 from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
 from mx2onnx.graph.value import Value
+from mx2onnx.runtime import cuda
 from mx2onnx.runtime.backend import load_onnxruntime, open_graph, runtime_errors
-from mx2onnx.runtime.cuda import explaining_cuda_errors
 from mx2onnx.runtime.feeds import fit_inputs
 from mx2onnx.training.autodiff.split import tensor_specs
 from mx2onnx.training.buffers import Buffers
-from mx2onnx.training.losses import Objective
+from mx2onnx.training.losses import STRAY_LABEL, Objective
 from mx2onnx.training.tape import TrainingTape
 
 _SMALL = 1024  # A frozen weight up to this size stays in the graph, where it may be a shape.
@@ -43,7 +43,7 @@ class Step:
         threads: int,
     ) -> None:
         self._specs = tensor_specs(g.inputs.values())
-        self._key = g.masks.key
+        self._key, self._device = g.masks.key, buffers.device
         sums = g.Concat(*(g.Unsqueeze(value, [0]) for value in objective[:3]), axis=0)
         self._sums = np.zeros(3)
         outputs = {sums: self._sums, **gradients}
@@ -59,8 +59,9 @@ class Step:
             graph, threads=threads, device=buffers.device, config=_CONFIG, attributes=options
         )
         self._binding: Any = self._session.io_binding()
-        for name, array in self._weights.items():
-            self._binding.bind_input(name, *buffers.binding_arguments(array))
+        with cuda.using(self._device):  # Frozen weights are copied there.
+            for name, array in self._weights.items():
+                self._binding.bind_input(name, *buffers.binding_arguments(array))
         for value, array in outputs.items():
             self._binding.bind_output(value.name, *buffers.binding_arguments(array))
 
@@ -70,7 +71,7 @@ class Step:
             feeds[str(self._key.name)] = key
         feeds = {name: np.asarray(array, order="C") for name, array in feeds.items()}
         try:
-            with explaining_cuda_errors():
+            with cuda.using(self._device):
                 for name, array in feeds.items():
                     self._binding.bind_cpu_input(name, array)
                 self._session.run_with_iobinding(self._binding)
@@ -78,10 +79,11 @@ class Step:
             raise
         except runtime_errors() as error:
             raise InputError(
-                f"the graph cannot run on this batch: {str(error).strip()}\n"
-                "Check its shapes, and that each label is the number of a class."
+                f"the graph cannot run on this batch: {str(error).strip()}\nCheck its shapes."
             ) from None
         total, unsmoothed, count = self._sums.tolist()
+        if count == STRAY_LABEL:
+            raise InputError("the batch has a label that is not the number of a class.")
         if count <= 0:
             raise InputError("the batch has no labels besides padding.")
         return BatchLoss(total / count, unsmoothed / count, count)

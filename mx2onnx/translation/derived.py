@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mx2onnx.errors import InputError
-from mx2onnx.runtime.backend import PRECISIONS, open_graph
+from mx2onnx.runtime.backend import PRECISIONS, WEIGHTS_FOLDER, open_graph
 from mx2onnx.runtime.derived import DerivedCache, Entry
 from mx2onnx.translation.model import TranslationModel
 
@@ -21,7 +21,7 @@ def fused_graphs(precision: str, shortlisted: bool = False) -> list[str]:
 def weights_config(model: TranslationModel) -> dict[str, str]:
     """For a session on a graph in memory that points at the bundle's weights."""
     return {
-        "session.model_external_initializers_file_folder_path": str(model.bundle.folder),
+        WEIGHTS_FOLDER: str(model.bundle.folder),
         "session.prepack.enable_parallel": "1",
     }
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.bundle import DECODER, ENCODER
-from mx2onnx.runtime.backend import open_graph
-from mx2onnx.runtime.cuda import explaining_cuda_errors
+from mx2onnx.runtime.backend import open_graph, run_graph_on_device, to_host
 from mx2onnx.translation.derived import open_derived
 from mx2onnx.translation.model import Columns, TranslationModel
 from mx2onnx.translation.search import Distributions
@@ -40,18 +39,8 @@ class PortableEngine:
 
     def run(self, session: Any, inputs: Sequence[Any]) -> list[Any]:
         """Run a graph on arrays or device values, in order. The outputs stay on the device."""
-        binding = session.io_binding()
-        for spec, value in zip(session.get_inputs(), inputs, strict=True):
-            if isinstance(value, np.ndarray):
-                binding.bind_cpu_input(spec.name, value)
-            else:
-                binding.bind_ortvalue_input(spec.name, value)
-        for spec in session.get_outputs():
-            binding.bind_output(spec.name, self.device)
-        with explaining_cuda_errors():
-            session.run_with_iobinding(binding)
-        # A copy of each handle, since onnxruntime's own list dies with the binding.
-        return list(binding.get_outputs())
+        names = (spec.name for spec in session.get_inputs())
+        return run_graph_on_device(session, dict(zip(names, inputs, strict=True)), self.device)
 
 
 class PortableDecoding:
@@ -78,7 +67,7 @@ class PortableDecoding:
 
     def step(self, tokens: Array, keep: bool = False) -> tuple[Array, Array]:
         engine, self._beams = self._engine, tokens.shape[1]
-        inputs = [np.ascontiguousarray(tokens), self._lengths, *self._memory, *self._past]
+        inputs = [tokens, self._lengths, *self._memory, *self._past]
         if engine.cache.recurrent:
             inputs.append(self._position)
         self._log_probs, *self._past = engine.run(engine.decoder, inputs)
@@ -86,10 +75,10 @@ class PortableDecoding:
             inputs = [self._log_probs, self._column_ids, self._mask]
             (self._log_probs,) = engine.run(engine.narrow, inputs)
         best, columns = engine.run(engine.top, [self._log_probs, self._candidates])
-        return best.numpy().copy(), self._column_ids[columns.numpy()]
+        return to_host(best).copy(), self._column_ids[to_host(columns)]
 
     def distributions(self) -> Distributions:
-        log_probs = self._log_probs.numpy()
+        log_probs = to_host(self._log_probs)
         rows = np.arange(len(log_probs) * self._beams).reshape(-1, self._beams)
         return Distributions(log_probs.reshape(rows.size, -1), rows, [self._column_ids] * len(rows))
 

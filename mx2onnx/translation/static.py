@@ -13,8 +13,8 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import warn
+from mx2onnx.runtime import cuda
 from mx2onnx.runtime.backend import element_type, load_onnxruntime, open_graph
-from mx2onnx.runtime.cuda import explaining_cuda_errors
 from mx2onnx.translation.cache import NEXT
 from mx2onnx.translation.derived import weights_config
 from mx2onnx.translation.model import Source, TranslationModel
@@ -66,7 +66,7 @@ class StaticEngine:
             ]
             for start in range(0, len(waiting), most):
                 batch = waiting[start : start + most]
-                with explaining_cuda_errors():
+                with cuda.using(graphs.device):
                     bucket = graphs.bucket(len(batch), length)
                     ended, faulty = bucket.search([sources[index] for index in batch], options)
                 found |= {batch[row]: hypothesis for row, hypothesis in ended.items()}
@@ -145,7 +145,7 @@ class _Bucket:
             s.name: s for session in (self._encoder, self._step) for s in session.get_inputs()
         }
         self._first = {name: allocated(spec.shape, spec.type) for name, spec in inputs.items()}
-        self._first["status"] = allocated(["batch"], "tensor(double)")
+        self._first["status"] = allocated(["batch"], "tensor(float)")
         state = [inputs[spec.name.removeprefix(NEXT)] for spec in self._step.get_outputs()[1:]]
         self._sets = self._first, self._first | {s.name: allocated(s.shape, s.type) for s in state}
         self._encoding = _binding(self._encoder, self._first, self._first)
@@ -168,7 +168,7 @@ class _Bucket:
             self._step.run_with_iobinding(*self._steps[step % 2])
             status = self._first["status"].numpy()
             faulty |= going & np.isnan(status)
-            going &= status > -np.inf
+            going &= status > 0
             if not going.any():
                 break
         last = self._sets[(step + 1) % 2]

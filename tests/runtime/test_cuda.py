@@ -2,6 +2,9 @@
 
 import ctypes
 import dataclasses
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,18 +16,21 @@ import mx2onnx
 from mx2onnx.bundle import DECODER, ENCODER, Bundle
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
+from mx2onnx.graph.passes.finite_ranking import rank_finitely
 from mx2onnx.graph.reader import load_graph
+from mx2onnx.ops.registry import REGISTRY
 from mx2onnx.parity.bundle_comparison import BundleComparison
 from mx2onnx.parity.report import PieceReport
 from mx2onnx.parity.static_engine import compare_static_engine
 from mx2onnx.runtime import cuda
+from mx2onnx.runtime.backend import WEIGHTS_FOLDER, open_graph, run_graph
 from mx2onnx.training import Adam
 from mx2onnx.training.recipe import Recipe
 from mx2onnx.training.run import time_batches
 from mx2onnx.translation import static
 from mx2onnx.translation.graphs.derive import static_graphs
 from mx2onnx.translation.model import TranslationModel
-from tests.cuda_kernels import nodes_without_kernel
+from tests.cuda_kernels import as_cuda_computes, nodes_without_kernel
 from tests.sockeyes import save_sockeye
 from tests.training.test_trainer import batch, classifier
 
@@ -50,6 +56,7 @@ def model(request, demo_bundle, tmp_path_factory):
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_every_node_of_the_static_engine_has_a_kernel(model, dtype):
     encoder, step = static_graphs(model, dtype, 4)
+    rank_finitely(step)
     assert nodes_without_kernel(encoder) == nodes_without_kernel(step) == []
     assert not NOT_REPLAYABLE & {node.op_type for node in step.graph}
     for node in step.graph:
@@ -79,13 +86,14 @@ def test_a_missing_provider_is_an_error(cli, demo_bundle, command):
 
 @dataclasses.dataclass
 class Machine:
-    """It says that it has CUDA and keeps its memory apart, but computes on the CPU."""
+    """It says that it has CUDA, and imitates its memory and its oddities on the CPU."""
 
     driver: bool = True
     starts: bool = True
     error: str | None = None
     places_on_cpu: bool = False
     preloads: int = 0
+    on_run: object = lambda session: None
     sessions: list = dataclasses.field(default_factory=list)  # The provider's options for each.
     runs: list = dataclasses.field(default_factory=list)  # Of replayed sessions: graph id, buffers.
 
@@ -98,6 +106,7 @@ def machine(monkeypatch):
 
     class Session(real):
         def __init__(self, graph, options, providers, **_):
+            self.on_cuda = providers[0][0] == cuda.PROVIDER
             if machine.error:
                 raise RuntimeError(machine.error)
             self.replayed = "enable_cuda_graph" in providers[0][1]
@@ -105,15 +114,20 @@ def machine(monkeypatch):
                 assert options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1"
                 options.add_session_config_entry("session.disable_cpu_ep_fallback", "0")
             machine.sessions.append(providers[0][1])
+            if self.on_cuda and isinstance(graph, str):
+                options.add_session_config_entry(WEIGHTS_FOLDER, str(Path(graph).parent))
+                graph = Path(graph).read_bytes()
+            graph = as_cuda_computes(graph) if self.on_cuda else graph
             super().__init__(graph, options, ["CPUExecutionProvider"])
 
         def get_providers(self):
-            return [cuda.PROVIDER] if machine.starts else super().get_providers()
+            return [cuda.PROVIDER] if self.on_cuda and machine.starts else super().get_providers()
 
         def get_provider_graph_assignment_info(self):
             return super().get_provider_graph_assignment_info() if machine.places_on_cpu else []
 
         def run_with_iobinding(self, binding, options=None):
+            machine.on_run(self)
             for _ in range(3 if self.replayed else 1):  # As when it captures.
                 super().run_with_iobinding(binding, options)
             if self.replayed:
@@ -167,6 +181,63 @@ def test_cuda_replays_each_graph_on_its_own_buffers(machine, demo_bundle):
     assert (len(ids), len(set(ids)), len(set(buffers)), machine.preloads) == (4, 4, 4, 1)
 
 
+@pytest.fixture
+def on_cuda(request, device):
+    """The real thing under `make test-gpu`."""
+    if device == "cpu":
+        request.getfixturevalue("machine")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("largest", [0, 1])
+def test_infinities_are_ranked_on_cuda(on_cuda, dtype, largest):
+    g, sign = Builder(), 1 if largest else -1
+    ranked = g.node("TopK", g.input("x", dtype, [5, 1]), [4], axis=0, largest=largest, outputs=2)
+    graph = ir.to_proto(g.model(dict(zip("vi", ranked, strict=True)))).SerializeToString()
+    x = sign * np.array([[-np.inf], [2], [-np.inf], [np.inf], [-np.inf]], dtype)
+    values, indices = run_graph(open_graph(graph, device="cuda"), {"x": x})
+    assert (indices.ravel().tolist(), values.tolist()) == ([3, 1, 0, 2], x[[3, 1, 0, 2]].tolist())
+
+
+def test_a_stored_graph_that_ranks_finds_its_weights_on_cuda(on_cuda, mx, tmp_path):
+    x = mx.sym.var("data", dtype="float32")
+    scores = mx.sym.FullyConnected(x, num_hidden=64) + mx.sym.log(x)
+    net = mx.gluon.SymbolBlock(mx.sym.argsort(scores, is_ascend=False), x)
+    net.initialize(mx.init.Normal(1))
+    net(mx.nd.ones((1, 64)))
+    bundle = mx2onnx.convert(net, tmp_path / "bundle", inputs=["data[batch,64]"])
+    mask = {"data": np.float32([np.arange(64) % 16 == 1])}
+    found, wanted = (mx2onnx.Session(bundle, device=each).run(mask) for each in ("cuda", "cpu"))
+    np.testing.assert_array_equal(found, wanted)
+
+
+def test_an_exported_suppression_needs_no_help_on_cuda():
+    g, boxes = Builder(), np.zeros((1, 9, 6), "f4")
+    boxes[0, 0] = [0, 0.9, 0, 0, 1, 1]
+    kept = REGISTRY["_contrib_box_nms"].function(g, g.input("x", "f4", boxes.shape))
+    graph = as_cuda_computes(ir.to_proto(g.model({"y": kept})).SerializeToString())
+    assert run_graph(open_graph(graph), {"x": boxes})[0][0, :, 1] == pytest.approx([0.9] + [-1] * 8)
+
+
+def test_no_other_thread_uses_cuda_while_a_graph_is_captured(machine, demo_bundle):
+    translator, others = mx2onnx.Translator(demo_bundle, device="cuda"), []
+    translator.translate(["six"], n_best=2)
+    ran = threading.Event()
+
+    def on_run(session):
+        if not session.replayed:
+            ran.set()
+        elif not others:
+            ran.clear()
+            others.append(pool.submit(translator.translate, ["six"], n_best=2))
+            assert not ran.wait(0.5)
+
+    machine.on_run = on_run
+    with ThreadPoolExecutor(1) as pool:
+        assert translator.translate(["ten"])[0].text == "zehn"
+    assert others[0].result()[0].text == "sechs"
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
@@ -204,10 +275,9 @@ def trained(device, checkpoint):
     return [*losses, trainer.eval_step(batch()), *trainer.weights()["w"].ravel()]
 
 
-def test_training_on_the_device_follows_the_cpu(request, device, tmp_path):
+def test_training_on_the_device_follows_the_cpu(request, tmp_path):
     wanted = trained("cpu", tmp_path / "a.npz")
-    if device == "cpu":
-        request.getfixturevalue("machine")
+    request.getfixturevalue("on_cuda")
     assert trained("cuda", tmp_path / "b.npz") == pytest.approx(wanted, abs=1e-4)
 
 
@@ -224,8 +294,8 @@ def test_every_node_of_a_translators_training_has_a_kernel(demo_bundle, monkeypa
     assert [node for graph in graphs for node in nodes_without_kernel(graph)] == []
 
 
-def test_the_static_engine_agrees_with_the_dynamic_one_in_verification(model, device):
-    report = compare_static_engine(model, device)
+def test_the_static_engine_agrees_with_the_dynamic_one_in_verification(model, on_cuda):
+    report = compare_static_engine(model, "cuda")
     assert (len(report.cases), report.problems) == (4, [])
 
 

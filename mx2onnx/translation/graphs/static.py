@@ -57,7 +57,7 @@ def encoder_graph(network: Network, dtype: str) -> ir.Model:
 
 
 def step_graph(model: TranslationModel, network: Network, dtype: str, beam: int) -> ir.Model:
-    """`status` is each sentence's best live sum: -inf once it has ended, and NaN after overflow."""
+    """`status` is each sentence's number of live beams, or NaN after overflow."""
     layers = _StaticLayers("step", network, dtype)
     g, eos_id = layers.g, model.target_vocab.required_id("eos")
     slots, position = g.input("slots", "int64", ["length"]), g.input("position", "int64", [1])
@@ -107,7 +107,9 @@ def step_graph(model: TranslationModel, network: Network, dtype: str, beam: int)
         "was_cut": g.GatherElements(was_cut, ranked.parents, axis=1),
         **dict(zip(network.cache.names("past"), present, strict=True)),
     }
-    status = g.ReduceMax(ranked.sums, [1], keepdims=0) + g.cast(overflow, "float64")
+    # Not the best sum: on CUDA, the maximum of a row of -inf is a finite number.
+    alive = g.cast(g.Greater(ranked.sums, NEVER), "float32")
+    status = g.ReduceSum(alive, [1], keepdims=0) + overflow
     return g.model({"status": status} | {NEXT + name: value for name, value in state.items()})
 
 
