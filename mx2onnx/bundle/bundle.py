@@ -54,6 +54,14 @@ class Bundle:
             raise bundle.damage(*problems)
         return bundle
 
+    def require_same_model(self) -> None:
+        """Before loading more of it, since a conversion may have replaced the folder meanwhile."""
+        then, now = self.manifest, Bundle.open(self.folder).manifest
+        if (then.weights_sha256, then.settings) != (now.weights_sha256, now.settings):
+            raise InputError(
+                f"{self.folder} holds another model than when it was opened. Open it again."
+            )
+
     def own_files(self) -> list[Path]:
         """The manifest, and every file that it lists."""
         manifest = self.manifest

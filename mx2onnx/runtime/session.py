@@ -76,7 +76,7 @@ class Session:
         if not has_independent_rows(opened, self._piece):
             self.plan = Plan(variant=self.plan.variant, threads=self.plan.threads)
         try:
-            self._layouts = _open(files, self.plan, default, device, seed)
+            self._layouts = _open(opened, files, self.plan, default, device, seed)
         except InputError:
             if self.plan.variant == PORTABLE:
                 raise
@@ -85,7 +85,7 @@ class Session:
             if PORTABLE not in files:
                 raise InputError(f"{problem}.") from None
             self.plan = Plan(variant=PORTABLE, threads=default.threads)
-            self._layouts = _open(files, self.plan, default, device, seed)
+            self._layouts = _open(opened, files, self.plan, default, device, seed)
             warn(f"{problem}. Until then the portable graph runs.")
         opened.require_fit(name, self._layouts.runner(self._layouts.plan_for(0)))
 
@@ -119,6 +119,7 @@ class Session:
 
     def _in_float32(self) -> "Session":
         if self._exact is None:
+            self._bundle.require_same_model()
             warn("The model overflows float16 on some inputs. Running those in float32.")
             self._exact = self._reopen()
         return self._exact
@@ -181,11 +182,17 @@ class Session:
 
 
 def _open(
-    files: Mapping[str, Path], plan: Plan, default: Plan, device: str, seed: int | None
+    bundle: Bundle,
+    files: Mapping[str, Path],
+    plan: Plan,
+    default: Plan,
+    device: str,
+    seed: int | None,
 ) -> Layouts[Any]:
     def session(each: Plan) -> Any:
         return open_variant(files[each.variant], each.threads, device, seed)
 
     if plan.workers == 1:
-        return Layouts({0: plan}, session)
-    return Layouts({0: for_little_work(plan, default), ROWS_A_WORKER * plan.workers: plan}, session)
+        return Layouts(bundle, {0: plan}, session)
+    plans = {0: for_little_work(plan, default), ROWS_A_WORKER * plan.workers: plan}
+    return Layouts(bundle, plans, session)

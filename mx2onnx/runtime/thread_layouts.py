@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
+from mx2onnx.bundle import Bundle
 from mx2onnx.runtime.plans import Plan
 
 Runner = TypeVar("Runner")
@@ -22,6 +23,7 @@ class Layouts(Generic[Runner]):
 
     def __init__(
         self,
+        bundle: Bundle,
         plans: Mapping[int, Plan],
         open_runner: Callable[[Plan], Runner],
         *,
@@ -32,7 +34,7 @@ class Layouts(Generic[Runner]):
         That one is opened at once, so that a bad graph is an error now, unless `lazy`.
         """
         self._plans, self._open, self._lock = plans, open_runner, threading.Lock()
-        self.for_large_jobs = plans[max(plans)]
+        self._bundle, self.for_large_jobs = bundle, plans[max(plans)]
         self._runners = {} if lazy else {plans[0].threads: open_runner(plans[0])}
 
     def plan_for(self, work: int) -> Plan:
@@ -42,5 +44,6 @@ class Layouts(Generic[Runner]):
         if plan.threads not in self._runners:
             with self._lock:
                 if plan.threads not in self._runners:
+                    self._bundle.require_same_model()
                     self._runners[plan.threads] = self._open(plan)
         return self._runners[plan.threads]

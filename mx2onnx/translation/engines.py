@@ -64,7 +64,9 @@ def open_layouts(model: TranslationModel, store: PlanStore, *, lazy: bool) -> La
         plans[several] = little.model_copy(update={"threads": 1, "workers": little.threads})
     if tuned and tuned != default:
         plans[_MANY_SENTENCES] = tuned
-    return Layouts(plans, lambda plan: open_engine(model, plan, store.device), lazy=lazy)
+    return Layouts(
+        model.bundle, plans, lambda plan: open_engine(model, plan, store.device), lazy=lazy
+    )
 
 
 def work_of(sentences: int, beam: int) -> int:

@@ -3,8 +3,11 @@
 On CUDA, onnxruntime captures a step on each set of buffers once, and then replays it as one launch.
 """
 
+import functools
 import itertools
 import math
+import os
+import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -32,9 +35,7 @@ class StaticEngine:
     def __init__(
         self, model: TranslationModel, precision: str, threads: int | None, device: str
     ) -> None:
-        self._settings = model, precision, threads, device
-        # onnxruntime captures for each thread anew, so one thread does all the running.
-        self._thread = ThreadPoolExecutor(1, "mx2onnx-static")
+        self._settings, self._lock = (model, precision, threads, device), threading.Lock()
         self._graphs = _Graphs(*self._settings, min(model.rules.beam, WIDEST_BEAM))
 
     def search(
@@ -44,7 +45,8 @@ class StaticEngine:
         lacking = options.n_best > 1 or options.no_repeat_ngram or options.no_unk
         if lacking or options.beam > WIDEST_BEAM or not sources:
             return {}
-        found, overflowed = self._thread.submit(self._search, sources, options, batch_size).result()
+        with self._lock:
+            found, overflowed = self._search(sources, options, batch_size)
         if overflowed and self._graphs.dtype == "float16":
             warn("The model overflows float16 on some sentences. Translating those in float32.")
         return found
@@ -53,6 +55,7 @@ class StaticEngine:
         self, sources: Sequence[Source], options: CompleteOptions, batch_size: int | None
     ) -> tuple[dict[int, Hypothesis], bool]:
         if self._graphs.beam != options.beam:
+            self._graphs.model.bundle.require_same_model()
             self._graphs.close()  # So that the weights are never there twice.
             self._graphs = _Graphs(*self._settings, options.beam)
         graphs, found, overflowed = self._graphs, dict[int, Hypothesis](), set[int]()
@@ -66,12 +69,18 @@ class StaticEngine:
             ]
             for start in range(0, len(waiting), most):
                 batch = waiting[start : start + most]
-                with cuda.using(graphs.device):
-                    bucket = graphs.bucket(len(batch), length)
-                    ended, faulty = bucket.search([sources[index] for index in batch], options)
+                given = [sources[index] for index in batch]
+                job = _runner(os.getpid()).submit(graphs.search, given, length, options)
+                ended, faulty = job.result()
                 found |= {batch[row]: hypothesis for row, hypothesis in ended.items()}
                 overflowed |= {batch[row] for row in faulty}
         return found, bool(overflowed)
+
+
+@functools.cache
+def _runner(process: int) -> ThreadPoolExecutor:
+    """onnxruntime captures for each thread anew, so one runs every batch. A fork needs its own."""
+    return ThreadPoolExecutor(1, f"mx2onnx-static-{process}")
 
 
 def _likely_length(model: TranslationModel, options: CompleteOptions, source_length: int) -> int:
@@ -116,11 +125,15 @@ class _Graphs:
         row_bytes = 2 * cache.layers * cache.width * length * cells * np.dtype(self.dtype).itemsize
         return min(ROWS[-1], MEMORY_BUDGET // (len(LENGTHS) * len(ROWS)) // row_bytes)
 
-    def bucket(self, sentences: int, length: int) -> "_Bucket":
-        size = min(next(rows for rows in ROWS if rows >= sentences), self.most_rows(length)), length
-        if size not in self._buckets:
-            self._buckets[size] = _Bucket(self, *size)
-        return self._buckets[size]
+    def search(
+        self, sources: Sequence[Source], length: int, options: CompleteOptions
+    ) -> tuple[dict[int, Hypothesis], list[int]]:
+        """In the smallest bucket of this length that has rows for all."""
+        size = min(next(n for n in ROWS if n >= len(sources)), self.most_rows(length)), length
+        with cuda.using(self.device):
+            if size not in self._buckets:
+                self._buckets[size] = _Bucket(self, *size)
+            return self._buckets[size].search(sources, options)
 
 
 class _Bucket:

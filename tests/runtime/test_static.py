@@ -1,7 +1,10 @@
 """The static engine. `make test-gpu` runs these on CUDA."""
 
 import json
+import multiprocessing
 import pickle
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -83,6 +86,52 @@ def test_threads_share_it_and_it_pickles(engines):
         found = pool.map(lambda line: engines[0].translate([line])[0], LINES * 4)
         assert_same(list(found), wanted := engines[1].translate(LINES * 4))
     assert_same(alone(pickle.loads(pickle.dumps(engines[0]))).translate(LINES * 4), wanted)
+
+
+def test_a_forked_process_translates(demo_bundle):
+    translator = alone(Translator(demo_bundle, engine="static", threads=1))
+    translator.translate(["ten"])
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=lambda: theirs.send(translator.translate(["six"])[0].text))
+    child.start()
+    text = ours.recv() if ours.poll(60) else None
+    child.kill()
+    assert text == "sechs"
+
+
+def test_ctrl_c_ends_the_search_with_its_batch(engines, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    engines[0].translate(["ten"])
+    search, batches = static._Bucket.search, []
+
+    def interrupted(bucket, sources, options):
+        batches.append(sources)
+        if len(batches) == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return search(bucket, sources, options)
+
+    monkeypatch.setattr(static._Bucket, "search", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        engines[0].translate(["ten"] * 50, batch_size=1)
+    assert engines[0].translate(["six"])[0].text == "sechs"
+    assert len(batches) == 2
+
+
+@quiet
+@pytest.mark.parametrize("options", [{"beam": 2}, {"n_best": 2}])
+def test_it_never_mixes_in_a_model_that_replaced_its_bundle(tmp_path, options):
+    save_transformer(tmp_path, UNEQUAL)
+    bundle, sources = mx2onnx.convert(tmp_path, tmp_path / "bundle"), [[4, 3]]
+    translator = Translator(bundle, engine="static")
+    before = translator.translate_ids(sources, max_length=5)
+    weights = read_params(tmp_path / "model.params")
+    write_params(tmp_path / "model.params", {name: -array for name, array in weights.items()})
+    mx2onnx.convert(tmp_path, bundle, force=True)
+    with pytest.raises(InputError, match="holds another model"):
+        translator.translate_ids(sources, **options)
+    assert translator.translate_ids(sources, max_length=5) == before
 
 
 @pytest.mark.parametrize(
