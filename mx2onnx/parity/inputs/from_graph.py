@@ -32,18 +32,26 @@ def generated_samples(
     def attempt(sizes: Sizes) -> Sample | None:
         if next(attempts) >= _MOST_ATTEMPTS:
             return None
-        rng = np.random.default_rng(0)
-        inputs = generate_inputs(rng, specs, sizes, _guess_meanings(graph, specs, sizes))
-        try:
-            return Sample(str(sizes), inputs, run_graph(session, inputs))
-        except InputError:
-            return None
+        rng, meanings = np.random.default_rng(0), _guess_meanings(graph, specs, sizes)
+        for positive in (False, True):  # For a graph that takes a logarithm or a root.
+            inputs = generate_inputs(rng, specs, sizes, meanings, positive=positive)
+            try:
+                sample = Sample(str(sizes), inputs, run_graph(session, inputs))
+            except InputError:
+                return None
+            if _has_numbers(sample):
+                break
+        return sample
 
     chosen = choose_sizes(specs, examples, lambda sizes: bool(attempt(sizes)))
     attempts = itertools.count()
     ones = [dict.fromkeys(sizes, 1) for sizes in chosen[:1] if sizes]
     found = filter(None, map(attempt, [*chosen, *ones]))
-    return [each for each in found if any(np.isfinite(array).any() for array in each.known_outputs)]
+    return list(filter(_has_numbers, found))
+
+
+def _has_numbers(sample: Sample) -> bool:
+    return any(np.isfinite(array).any() for array in sample.known_outputs)
 
 
 def _guess_meanings(
