@@ -10,6 +10,7 @@ import numpy as np
 
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import InputError
+from mx2onnx.gluon.attributes import restoring
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.nested import leaves, map_nested
 from mx2onnx.gluon.recording.refusals import DecisionError, draws_in_python, watching_random_numbers
@@ -19,7 +20,7 @@ from mx2onnx.source.locate import Checkpoint
 
 
 class TraceError(InputError):
-    """The block does not run on symbols."""
+    """The block has no symbol that computes what it does."""
 
 
 def is_block(model: object) -> bool:
@@ -28,6 +29,10 @@ def is_block(model: object) -> bool:
 
 def is_plain(block: Any) -> bool:
     return not isinstance(block, load_mxnet().gluon.HybridBlock)
+
+
+def is_hybridized(block: Any) -> bool:
+    return not is_plain(block) and bool(block._active)
 
 
 def takes_numpy_arrays(block: Any, examples: Sequence[Any]) -> bool:
@@ -78,7 +83,7 @@ def run_examples(
     arguments = map_nested(as_ndarray, examples)
     arrays = list(leaves(arguments))
     try:
-        with mx.autograd.pause():
+        with restoring(block), mx.autograd.pause():
             for output in leaves([block(*arguments)]):
                 output.wait_to_read()
     except Exception as error:  # It is the user's code.
@@ -107,7 +112,7 @@ def save_block(
 
     checkpoint = _checkpoint(block, folder)
     try:
-        with watching_random_numbers(on_draw):
+        with restoring(block), watching_random_numbers(on_draw):
             outputs = leaves([call_block(block, map_nested(variable, examples or names))])
         symbol = mx.sym.Group([output.as_nd_ndarray() for output in outputs])
     except DecisionError:

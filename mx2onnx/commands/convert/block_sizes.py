@@ -1,12 +1,13 @@
 """Finding which sizes of a plain block are free, by recording it at others."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from mx2onnx.arrays import Array
 from mx2onnx.bundle import TensorSpec
 from mx2onnx.errors import Give, InputError, argument, warn
 from mx2onnx.gluon.recording.recorder import BlockError, Recorder, Recording
@@ -37,15 +38,13 @@ class BlockSizes:
         self.sizes: Sizes = {}  # At which the graph is recorded.
         self.others: dict[str, list[int]] = {}  # For each size that is free.
 
-    def record(self, sizes: Sizes) -> Recording:
-        """On ones, which are valid as ids, lengths and masks alike."""
+    def ones(self, sizes: Sizes) -> dict[str, Array]:
+        """They are valid as ids, lengths and masks alike."""
         shapes = shapes_at(self.specs, sizes)
-        return self._recorder.record({s.name: np.ones(shapes[s.name], s.dtype) for s in self.specs})
+        return {spec.name: np.ones(shapes[spec.name], spec.dtype) for spec in self.specs}
 
-    def start(self, examples: Sizes) -> Recording:
-        self.sizes = dict(examples) or self._sizes_that_run()
-        self.record(self.sizes)  # What a block caches on its first call is a constant after that.
-        return self.record(self.sizes)
+    def record(self, sizes: Sizes) -> Recording:
+        return self._recorder.record(self.ones(sizes))
 
     def settle(self, unnamed: Sequence[str]) -> Recording:
         """Fix the sizes that cannot be free, and record. The user has not named the `unnamed`."""
@@ -85,14 +84,14 @@ class BlockSizes:
             return other if base.is_same(other := self.record(sizes)) else None
         return None
 
-    def _sizes_that_run(self) -> Sizes:
+    def sizes_that_run(self, call: Callable[[dict[str, Array]], object]) -> Sizes:
         errors: list[BlockError] = []
         found: list[Sizes] = []
 
         def accepts(sizes: Sizes) -> bool:
             if not found and len(errors) < _MOST_ATTEMPTS:
                 try:
-                    self.record(sizes)
+                    call(self.ones(sizes))
                     found.append(sizes)
                 except BlockError as error:
                     errors.append(error)

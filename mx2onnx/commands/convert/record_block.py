@@ -56,20 +56,19 @@ def record_block(
     block: Any, options: Options, examples: Sequence[Any], folder: Path
 ) -> tuple[Checkpoint, Options]:
     """The checkpoint, and the options to convert it with."""
-    specs, known, unnamed = _specs(options)
-    names = iter(spec.name for spec in specs)
-    arguments = map_nested(lambda _: next(names), examples or specs)
-    numpy_arrays = takes_numpy_arrays(block, examples)
-    recorder = Recorder(block, arguments, _OPERATORS, options.cut_at, numpy_arrays)
+    specs, known, unnamed = given_specs(options)
+    names = [spec.name for spec in specs]
+    recorder = open_recorder(block, names, examples, options.cut_at)
     sizes = BlockSizes(recorder, specs)
     try:
-        _require_same_on_other_values(recorder, sizes, sizes.start(known))
-        base = sizes.settle(unnamed)
-        samples = list(_samples(recorder, sizes, base))
-        if examples:
-            arrays = (x if isinstance(x, np.ndarray) else x.asnumpy() for x in leaves(examples))
-            inputs = {spec.name: array for spec, array in zip(specs, arrays, strict=True)}
-            samples.insert(2, Sample("the examples", inputs, recorder.run(inputs)))
+        sizes.sizes = known or sizes.sizes_that_run(recorder.record)
+        _require_same_on_other_values(recorder, sizes)
+        with recorder.after(sizes.ones(sizes.sizes)):  # What it caches is a constant after that.
+            base = sizes.settle(unnamed)
+            samples = list(_samples(recorder, sizes, base))
+            if examples:
+                inputs = example_arrays(names, examples)
+                samples.insert(2, Sample("the examples", inputs, recorder.run(inputs)))
     except BlockError as error:
         raise InputError(f"the block does not run on generated inputs: {error}") from error
     read = {node.name for node in base.symbol.variables()}
@@ -86,7 +85,20 @@ def record_block(
     )
 
 
-def _specs(options: Options) -> tuple[list[TensorSpec], Sizes, list[str]]:
+def open_recorder(
+    block: Any, names: Sequence[str], examples: Sequence[Any], cut_at: Sequence[str] = ()
+) -> Recorder:
+    remaining = iter(names)
+    arguments = map_nested(lambda _: next(remaining), examples or names)
+    return Recorder(block, arguments, _OPERATORS, cut_at, takes_numpy_arrays(block, examples))
+
+
+def example_arrays(names: Sequence[str], examples: Sequence[Any]) -> dict[str, Array]:
+    arrays = (x if isinstance(x, np.ndarray) else x.asnumpy() for x in leaves(examples))
+    return dict(zip(names, arrays, strict=True))
+
+
+def given_specs(options: Options) -> tuple[list[TensorSpec], Sizes, list[str]]:
     """The inputs, the sizes of the examples, and the words made up for sizes without a name."""
     given = parse_inputs(options.inputs) or [
         InputSpec(each.name, np.dtype(each.dtype), [None] * len(each.shape))
@@ -121,17 +133,21 @@ def _generated(
     return generate_inputs(rng, specs, sizes, meanings, positive=positive)
 
 
-def _require_same_on_other_values(recorder: Recorder, sizes: BlockSizes, base: Recording) -> None:
-    """This finds what left no other trace, such as a state or a loop over the rows of a mask."""
+def _require_same_on_other_values(recorder: Recorder, sizes: BlockSizes) -> None:
+    """This finds a state, a cache of an input, or a loop over the rows of a mask."""
+    with recorder.after(sizes.ones(sizes.sizes)):
+        base = sizes.record(sizes.sizes)
     for seed in range(_TRIALS_OF_MASKS if any(map(is_sized_by_values, base.lines)) else 2):
-        other = recorder.record(_generated(sizes.specs, sizes.sizes, base, seed == 1, seed))
+        inputs = _generated(sizes.specs, sizes.sizes, base, seed == 1, seed)
+        with recorder.after(*[inputs] * (1 + seed % 2)):  # Twice, for a block that counts calls.
+            other = recorder.record(inputs)
         if not base.is_same(other):
             line = base.other_line(other)
             raise DecisionError(
                 f"{line.quoted()} did something else when it was called again with other values, "
                 "and a graph would always do the same. If the block keeps a state between calls, "
-                "take that as an input and return the new one. If it counts values, mask them "
-                "with `where` instead."
+                "take that as an input and return the new one. If it caches what it computed from "
+                "an input, compute that each time. If it counts values, mask them with `where`."
             )
 
 
@@ -149,12 +165,13 @@ def _samples(recorder: Recorder, sizes: BlockSizes, base: Recording) -> Iterator
         yield _sample(recorder, sizes.specs, chosen, recording, positive)
     yield _sample(recorder, sizes.specs, sizes.sizes, base, False)
     # With one row, MXNet makes views where it otherwise copies.
-    single = sizes.sizes | {word: 1 for word in sizes.sizes if word.startswith("batch")}
-    with suppress(BlockError):
-        one = sizes.record(single)
-        same_ranks = [y.ndim for y in one.outputs] == [y.ndim for y in base.outputs]
-        if single != sizes.sizes and same_ranks and not base.other_condition(one):
-            yield _sample(recorder, sizes.specs, single, one, False)
+    leading = {dim for spec in sizes.specs for dim in spec.shape[:1]}
+    for word in (word for word in sizes.sizes if word in leading or word.startswith("batch")):
+        with suppress(BlockError):
+            one = sizes.record(single := sizes.sizes | {word: 1})
+            same_ranks = [y.ndim for y in one.outputs] == [y.ndim for y in base.outputs]
+            if single != sizes.sizes and same_ranks and not base.other_condition(one):
+                yield _sample(recorder, sizes.specs, single, one, False)
 
 
 def _sample(

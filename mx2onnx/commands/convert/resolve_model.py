@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mx2onnx.bundle.settings import Setting
+from mx2onnx.commands.convert.check_trace import trace_problem
 from mx2onnx.commands.convert.record_block import has_shapes, needs_shapes, record_block
-from mx2onnx.errors import InputError, argument
+from mx2onnx.errors import InputError, argument, warn
 from mx2onnx.families.base import Options
 from mx2onnx.families.catalog import family_taking, find_checkpoint, zoo_family
 from mx2onnx.files.paths import user_path
@@ -20,6 +21,7 @@ from mx2onnx.gluon.save_block import (
     TraceError,
     input_names,
     is_block,
+    is_hybridized,
     is_plain,
     run_examples,
     save_block,
@@ -102,7 +104,7 @@ def _load_into_block(model: Any, options: Options, archives: Archives) -> Iterat
         raise InputError(
             f"{argument('classes')} must be from 1 to {MAX_CLASSES:,}, not {options.classes}."
         )
-    inputs, recipe = options.inputs, None
+    inputs, recipe, from_zoo = options.inputs, None, options.block is None
     if options.block is not None:
         files = find_checkpoint(user_path(model), options.params, archives)
         if (params := files.params) is None:
@@ -125,7 +127,7 @@ def _load_into_block(model: Any, options: Options, archives: Archives) -> Iterat
             inputs = [f"data[batch,3,{built_for['height']},{built_for['width']}]"]
     options = options.replace(params=None, block=None, classes=None, inputs=inputs)
     saved_from = Setting(name="block", value=title, origin="given", detail=f"for {params.name}")
-    with _traced(block, options) as (checkpoint, options):
+    with _traced(block, options, from_zoo=from_zoo) as (checkpoint, options):
         checkpoint = dataclasses.replace(checkpoint, name=name)
         options = options.replace(recipe=recipe, class_names=class_names(block))
         yield Found(checkpoint, options, True, (saved_from,), archives.original(params))
@@ -133,19 +135,34 @@ def _load_into_block(model: Any, options: Options, archives: Archives) -> Iterat
 
 @contextmanager
 def _traced(
-    block: Any, options: Options, examples: tuple[Any, ...] = ()
+    block: Any, options: Options, examples: tuple[Any, ...] = (), *, from_zoo: bool = False
 ) -> Iterator[tuple[Checkpoint, Options]]:
     """The block's own symbol if it has one, or else a recording of it."""
-    names = [spec.name for spec in options.examples or parse_inputs(options.inputs)]
     # Windows cannot remove the weights while they are mapped.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder, checkpoint = Path(scratch), None
         try:
             if not (is_plain(block) and has_shapes(options)):
-                checkpoint = save_block(block, names or input_names(block), folder, examples)
+                checkpoint = _own_symbol(block, options, examples, folder, from_zoo)
         except TraceError as error:
             if not has_shapes(options):
                 raise needs_shapes(block, options, error) from error
         yield (
             (checkpoint, options) if checkpoint else record_block(block, options, examples, folder)
         )
+
+
+def _own_symbol(
+    block: Any, options: Options, examples: tuple[Any, ...], folder: Path, from_zoo: bool
+) -> Checkpoint:
+    given = options.examples or parse_inputs(options.inputs)
+    names = [spec.name for spec in given] or input_names(block)
+    checkpoint = save_block(block, names, folder, examples)
+    runs_as_symbol = from_zoo or is_hybridized(block)
+    if not runs_as_symbol and (
+        problem := trace_problem(block, checkpoint, names, options, examples)
+    ):
+        if has_shapes(options):
+            warn(f"{problem} It is converted as it computes on arrays.")
+        raise TraceError(problem)
+    return checkpoint

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import Give, InputError, argument
+from mx2onnx.gluon.attributes import descendants, restoring
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.nested import leaves, map_nested
 from mx2onnx.gluon.recording import refusals
@@ -70,7 +71,10 @@ def _are_equal(a: Array, b: Array) -> bool:
 
 
 class Recorder:
-    """`arguments` has the name of each input, nested as the block takes them."""
+    """`arguments` has the name of each input, nested as the block takes them.
+
+    A call leaves the block's attributes as they were, so that no trial affects another.
+    """
 
     def __init__(
         self,
@@ -82,19 +86,32 @@ class Recorder:
     ) -> None:
         self._block, self._arguments, self._operators = block, arguments, operators
         self._cut_at, self._numpy_arrays, self._mx = cut_at, numpy_arrays, load_mxnet()
-        self._paths = {id(child): path for path, child in _descendants(block, "")}
+        self._paths = {id(child): path for path, child in descendants(block)}
         self._namespaces: dict[int, dict[str, Any]] = {}
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
         """The block's outputs, with nothing patched. Only a cut takes a recorder to see."""
         if self._cut_at:
             return self.record(inputs).outputs
+        with restoring(self._block):
+            return self.run_keeping_state(inputs)
+
+    def run_keeping_state(self, inputs: Mapping[str, Array]) -> list[Array]:
         return [output.asnumpy() for output in self._call(self._arrays(inputs))]
+
+    @contextmanager
+    def after(self, *calls: Mapping[str, Array]) -> Iterator[None]:
+        """Within this, the block holds whatever it kept from these calls."""
+        with restoring(self._block):
+            for inputs in calls:
+                self._record(Tape(self._operators, self._cut_at), self._arrays(inputs))
+            yield
 
     def record(self, inputs: Mapping[str, Array]) -> Recording:
         while True:
             tape = Tape(self._operators, self._cut_at)
-            recording = self._record(tape, self._arrays(inputs))
+            with restoring(self._block):
+                recording = self._record(tape, self._arrays(inputs))
             if tape.namespaces.keys() <= self._namespaces.keys():
                 return recording
             self._namespaces |= tape.namespaces  # A `float(n)` or `len(x)` there can follow too.
@@ -165,12 +182,6 @@ class Recorder:
                 "returns only arrays. Wrap it in a block that leaves that out."
             )
         return outputs
-
-
-def _descendants(block: Any, path: str) -> Iterator[tuple[str, Any]]:
-    yield path, block
-    for name, child in block._children.items():
-        yield from _descendants(child, f"{path}.{name}" if path else name)
 
 
 def _cut(tape: Tape, name: str) -> list[tuple[Port, Array]]:

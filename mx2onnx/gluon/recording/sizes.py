@@ -56,10 +56,13 @@ class Size:
         return bool(operator.ne(self, 0))
 
     def __repr__(self) -> str:
-        return repr(self.value)
+        return repr(self.value)  # So that printing a shape fixes nothing.
+
+    def __str__(self) -> str:
+        return str(self.fixed())  # It may be a key, as in `self.heads[str(n)]`.
 
     def __format__(self, specification: str) -> str:
-        return format(self.value, specification)
+        return format(self.fixed(), specification)
 
     def __reduce__(self) -> tuple[type, tuple[float]]:
         return type(self.value), (self.fixed(),)

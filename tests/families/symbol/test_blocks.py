@@ -91,6 +91,60 @@ def test_a_size_that_must_be_fixed_takes_the_examples(mx, tmp_path, monkeypatch)
     assert listed(piece.inputs) == "data:float64[batch,5]"
 
 
+# Each traces without an error, to a symbol that means something else.
+UNLIKE_THEIR_SYMBOLS = {
+    "row": lambda f, x: f.broadcast_sub(x, x[0:1]),
+    "rank": lambda f, x: f.relu(x)[0],
+    "broadcast": lambda f, x: x * f.sigmoid(f.mean(x, axis=1, keepdims=True)),
+    "branch": lambda f, x: x * 2 if f.__name__.endswith("ndarray") else x * 3,
+}
+
+
+@pytest.mark.parametrize("inputs", [["data[batch,width]"], [np.ones((2, 4), "f4")]])
+@pytest.mark.parametrize("kind", UNLIKE_THEIR_SYMBOLS)
+def test_a_block_that_is_not_hybridized_gives_what_it_does_on_arrays(mx, tmp_path, kind, inputs):
+    block = mx.gluon.nn.HybridLambda(UNLIKE_THEIR_SYMBOLS[kind])
+    with pytest.warns(Mx2onnxWarning, match="is not hybridized, and computes something else"):
+        verified(block, tmp_path, inputs=inputs)
+    x = np.random.default_rng(0).standard_normal((5, 3), np.float32)
+    (got,) = mx2onnx.Session(tmp_path).run({"data": x})
+    assert got == pytest.approx(block(mx.nd.array(x)).asnumpy(), abs=1e-5)
+
+
+def test_a_block_unlike_its_symbol_needs_shapes_unless_it_is_hybridized(mx, tmp_path):
+    block, x = mx.gluon.nn.HybridSequential(), np.float32([[1, 2], [3, 5]])
+    block.add(
+        mx.gluon.nn.Dense(3, in_units=2), mx.gluon.nn.HybridLambda(UNLIKE_THEIR_SYMBOLS["row"])
+    )
+    block.initialize()
+    with pytest.raises(InputError, match=r"(?s)call `hybridize`.*\[DIMS\]"):
+        mx2onnx.convert(block, tmp_path)
+    block.hybridize()
+    (got,) = mx2onnx.Session(mx2onnx.convert(block, tmp_path)).run({"data": x})
+    np.testing.assert_array_equal(got, block(mx.nd.array(x)).asnumpy())
+
+
+@pytest.mark.filterwarnings("ignore::mx2onnx.Mx2onnxWarning")
+def test_a_hybrid_block_with_a_state_is_refused_and_left_as_it_was(mx, tmp_path):
+    class Running(mx.gluon.HybridBlock):
+        total = None
+
+        def hybrid_forward(self, _, x):
+            self.total = x * 1 if self.total is None else self.total + x
+            return self.total
+
+    with pytest.raises(InputError, match="keeps a state"):
+        mx2onnx.convert(block := Running(), tmp_path, inputs=["x[batch,3]"])
+    assert block.total is None
+
+
+def test_a_graph_that_needs_positive_inputs_is_exported(mx, tmp_path):
+    block = mx.gluon.nn.HybridLambda(lambda f, x: f.sum(f.log(x), axis=1))
+    bundle = mx2onnx.convert(block, tmp_path / "out", inputs=["x[batch,40]"])
+    mx2onnx.export(bundle, tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx").is_file()
+
+
 def test_what_cannot_be_traced_is_explained(mx, cnn, tmp_path):
     by_shape = mx.gluon.nn.HybridLambda(lambda _, x: x.reshape((x.shape[0], -1)))
     for model, inputs, message in [

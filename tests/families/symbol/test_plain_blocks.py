@@ -296,6 +296,21 @@ def with_state(block, x):
     return block.total
 
 
+def caching_an_input(block, x):
+    if not hasattr(block, "norm"):
+        block.norm = x.abs().sum() + 1
+    return x / block.norm
+
+
+def caching_in_a_dict(block, x):
+    return x / block.cache.setdefault("norm", x.abs().sum() + 1)
+
+
+def counting_calls(block, x):
+    block.calls = getattr(block, "calls", 0) + 1
+    return x * block.calls
+
+
 def counting(block, x):
     return x * np.ones(len(nd.contrib.boolean_mask(x, x[:, 0, 0] > 0))).sum()
 
@@ -314,15 +329,52 @@ def writing_a_weight(block, x):
         (lambda _, x: x + np.random.default_rng(0).random(), "rng", "draws a random number"),
         (swallowed, "asscalar", "reads an array's values"),
         (with_state, "getattr", "did something else when it was called again"),
+        (caching_an_input, "return", "If it caches what it computed from an input"),
+        (caching_in_a_dict, "return", "If it caches what it computed from an input"),
+        (counting_calls, "return", "did something else when it was called again"),
         (counting, "boolean_mask", "did something else when it was called again"),
         (writing_a_weight, "+=", "writes to the parameter dense.bias"),
     ],
 )
-def test_a_decision_is_refused_with_its_line(forward, code, reason, tmp_path):
+@pytest.mark.parametrize("inputs", [SEQUENCE, [np.ones((2, 5, 3), "f4")]])
+def test_a_decision_is_refused_with_its_line(forward, code, reason, inputs, tmp_path):
+    block = Plain(forward, cache={})
+    attributes = set(vars(block))
     with pytest.raises(InputError, match=f"{line_of(forward, code)}.*{reason}") as refusal:
-        mx2onnx.convert(Plain(forward), tmp_path / "out", inputs=SEQUENCE)
+        mx2onnx.convert(block, tmp_path / "out", inputs=inputs)
     assert not refusal.value.remedies and not any(tmp_path.iterdir())
+    assert (set(vars(block)), block.cache) == (attributes, {})
     assert math.sqrt is sqrt and "len" not in globals() and type(nd.ones(2).shape[0]) is int
+
+
+def test_a_table_that_grows_fixes_its_own_size_alone(tmp_path):
+    def forward(block, x):
+        if len(getattr(block, "table", ())) < x.shape[1]:
+            block.table = nd.arange(x.shape[1]).reshape((-1, 1))
+        return x + block.table[: x.shape[1]]
+
+    with pytest.warns(Mx2onnxWarning, match="seq cannot be free"):
+        piece = verified(Plain(forward), tmp_path, inputs=SEQUENCE)
+    assert listed(piece.inputs) == "x:float32[batch,7,3]"
+
+
+@pytest.mark.parametrize("text", [str, "{}".format])
+def test_a_size_that_becomes_a_key_is_fixed(tmp_path, text):
+    block = Plain(lambda _, x: x * {"70": 2}.get(text(x.shape[1]), repr(x.shape).count("(")))
+    with pytest.warns(Mx2onnxWarning, match="seq cannot be free"):
+        piece = verified(block, tmp_path, inputs=SEQUENCE)
+    assert listed(piece.inputs) == "x:float32[batch,7,3]"
+
+
+def test_one_row_is_tried_whatever_its_size_is_called(tmp_path):
+    def forward(block, x):
+        y = block.dense(x)
+        first = y[:, 0]  # With one row, and only then, this is a view.
+        first *= 2
+        return y.sum(1) + first
+
+    bundle = mx2onnx.convert(Plain(forward), tmp_path, inputs=["x[n,seq,3]"])
+    assert mx2onnx.verify(bundle).verdict == "failed"
 
 
 def test_tracing_keeps_no_random_draw_either(tmp_path):
