@@ -13,7 +13,7 @@ from mx2onnx.arrays import Array
 from mx2onnx.errors import InputError
 from mx2onnx.graph.random_nodes import is_draw
 from mx2onnx.parity.tolerance import Tolerance
-from mx2onnx.runtime.backend import load_onnxruntime, open_graph, run_graph
+from mx2onnx.runtime.backend import WEIGHTS_FOLDER, load_onnxruntime, open_graph, run_graph
 
 # How far two correct implementations of an operator may differ: a few units in the last place.
 ROUNDING = {"float16": 2e-3, "float32": 2e-6, "float64": 4e-15}
@@ -60,12 +60,11 @@ class NoisyGraph:
             self._add_noise(body, 2)
         self._add_noise(model.graph, _GROUPS)
         model.graph.input.append(helper.make_tensor_value_info(_AMOUNTS, TensorProto.DOUBLE, None))
-        folder = "session.model_external_initializers_file_folder_path"
         unoptimized = load_onnxruntime().GraphOptimizationLevel.ORT_DISABLE_ALL
         self._session = open_graph(
             model.SerializeToString(),
             device=device,
-            config={folder: str(Path(str(graph)).parent)} if stored else None,
+            config={WEIGHTS_FOLDER: str(Path(str(graph)).parent)} if stored else None,
             attributes={"graph_optimization_level": unoptimized},
         )
 

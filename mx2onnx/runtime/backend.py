@@ -84,18 +84,14 @@ def open_graph(
     # Idle threads spin by default, and would take the cores from the next session to run.
     for key, value in {"session.force_spinning_stop": "1", **(config or {})}.items():
         options.add_session_config_entry(key, value)
-    # TF32 keeps 10 bits of a float32's 23, which is not the model that was verified.
-    provider = (_PROVIDERS[device], {"use_tf32": "0"} if device == "cuda" else {})
+    ready, settings = cuda.prepare(graph, replayed) if device == "cuda" else (graph, {})
     if device == "cuda":
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    if replayed and device == "cuda":
-        provider[1]["enable_cuda_graph"] = "1"
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    source = graph if isinstance(graph, bytes) else str(graph)
-    if device == "cuda" and (rewritten := cuda.with_finite_ranking(graph)):
-        source = rewritten
-        if isinstance(graph, Path):
-            options.add_session_config_entry(WEIGHTS_FOLDER, str(graph.parent))
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(replayed)))
+    if isinstance(graph, Path) and isinstance(ready, bytes):
+        options.add_session_config_entry(WEIGHTS_FOLDER, str(graph.parent))
+    source = ready if isinstance(ready, bytes) else str(ready)
+    provider = _PROVIDERS[device], settings
     try:
         with cuda.using(device):
             session = onnxruntime.InferenceSession(

@@ -27,6 +27,7 @@ _NODE_ON_CPU = ("fallback to CPU EP has been explicitly disabled", "graph captur
 _OF_SIZES = """Add Cast Ceil Concat ConstantOfShape Cos Div Equal Expand Floor Gather Greater Less
     Max Min Mod Mul Neg Not Range ReduceMax ReduceProd Reshape Shape Sin Size Slice Split Squeeze
     Sub Unsqueeze Where"""
+_FLASH_ATTENTION, _PLAIN_ATTENTION = 1, 16
 _TURN = threading.RLock()
 
 
@@ -70,23 +71,30 @@ def warn_of_nodes_on_cpu(session: Any) -> None:
         )
 
 
-def with_finite_ranking(graph: Path | bytes) -> bytes | None:
-    """The graph as CUDA needs it, or None if it ranks nothing. Its weights stay in their files."""
+def prepare(graph: Path | bytes, replayed: bool) -> tuple[Path | bytes, dict[str, str]]:
+    """The graph as CUDA needs it, whose weights stay in their files, and the provider's options."""
+    options = {"use_tf32": "0"}  # It keeps 10 bits of 23, which is not the model that was verified.
+    if replayed:
+        options["enable_cuda_graph"] = "1"
     content = graph if isinstance(graph, bytes) else graph.read_bytes()
-    if b"TopK" not in content:
-        return None
+    if not (ranks := b"TopK" in content) and b"MultiHeadAttention" not in content:
+        return graph, options
     import onnx  # Slow to import.
     import onnx_ir as ir
 
-    from mx2onnx.graph.passes.finite_ranking import rank_finitely
+    from mx2onnx.graph.passes.for_cuda import has_masked_cross_attention, rank_finitely
     from mx2onnx.graph.reader import load_graph
 
     if isinstance(graph, Path):
         model = load_graph(graph)
     else:
         model = ir.from_proto(onnx.load_from_string(graph))
-    rank_finitely(model)
-    return ir.to_proto(model).SerializeToString()
+    if has_masked_cross_attention(model):
+        options["sdpa_kernel"] = str(_FLASH_ATTENTION | _PLAIN_ATTENTION)
+    if ranks:
+        rank_finitely(model)
+        graph = ir.to_proto(model).SerializeToString()
+    return graph, options
 
 
 @contextmanager

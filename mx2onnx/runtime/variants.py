@@ -4,8 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from mx2onnx.bundle import Bundle
-from mx2onnx.errors import InputError, argument, call, warn
-from mx2onnx.runtime.backend import open_graph, require_choice, require_device
+from mx2onnx.errors import InputError, MissingDependencyError, argument, call, warn
+from mx2onnx.runtime.backend import (
+    WEIGHTS_FOLDER,
+    old_runtime_advice,
+    open_graph,
+    require_choice,
+    require_device,
+)
 from mx2onnx.runtime.derived import DerivedCache, Entry
 from mx2onnx.runtime.seeding import PerProcess, has_draws, with_seeds
 
@@ -21,7 +27,6 @@ CPU_CONFIG = {
     # Work goes to whichever thread is free, so that one slow core does not hold up the rest.
     "session.dynamic_block_base": "4",
 }
-_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _PREFERENCE = {
     ("float32", "cpu"): (FUSED, PORTABLE, FUSED_RESIDUAL),
     ("float32", "cuda"): (FUSED_RESIDUAL, FUSED, PORTABLE),
@@ -83,6 +88,11 @@ def require_precision(precision: str, device: str) -> None:
         raise InputError(
             f"{argument('precision', precision)} runs only with {argument('device', 'cpu')}."
         )
+    if (precision, device) == ("float16", "cuda") and old_runtime_advice():
+        raise MissingDependencyError(
+            "this onnxruntime-gpu may normalise in float16, where an overflow leaves no trace. "
+            f"Upgrade it, or use {argument('precision', 'float32')}."
+        )
 
 
 def open_variant(
@@ -94,7 +104,7 @@ def open_variant(
         return open_graph(path, threads=threads, device=device, config=config)
 
     def seeded(count: int | None) -> Any:
-        settings = {**config, _WEIGHTS_FOLDER: str(path.absolute().parent)}
+        settings = {**config, WEIGHTS_FOLDER: str(path.absolute().parent)}
         return open_graph(with_seeds(path, seed), threads=count, device=device, config=settings)
 
     # Some kernels round differently with more threads, and a seed must repeat every digit.

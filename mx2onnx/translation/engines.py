@@ -4,7 +4,7 @@ from mx2onnx.errors import InputError, argument
 from mx2onnx.runtime.backend import PRECISIONS, require_choice, thread_limit
 from mx2onnx.runtime.plans import Plan, PlanStore
 from mx2onnx.runtime.thread_layouts import Layouts, for_little_work
-from mx2onnx.runtime.variants import ALL_PRECISIONS, PORTABLE, require_precision
+from mx2onnx.runtime.variants import PORTABLE, require_precision
 from mx2onnx.translation.in_place import InPlaceEngine
 from mx2onnx.translation.model import NARROW, TranslationModel
 from mx2onnx.translation.portable import PortableEngine
@@ -19,7 +19,7 @@ def open_static(
     model: TranslationModel, engine: str | None, precision: str, threads: int | None, device: str
 ) -> StaticEngine | None:
     """None if all is left to the dynamic engines, whose search runs in numpy."""
-    require_choice("precision", precision, ALL_PRECISIONS)
+    require_precision(precision, device)
     if engine is None:
         wanted = precision == "float16" or (device == "cuda" and precision == "float32")
         engine = "static" if wanted else "dynamic"

@@ -27,6 +27,7 @@ LENGTHS = (32, 64, 128, 256)  # Of a bucket: the most tokens of a source, and th
 ROWS = (1, 8, 64)  # Of a bucket: the most sentences, where the memory allows that many.
 MEMORY_BUDGET = 2 * 2**30  # Bytes, for the keys and values of all buckets together.
 WIDEST_BEAM = 16  # Attention's work grows with its square.
+_INHERITED: list[object] = []  # After a fork, freeing a session waits for its parent's threads.
 
 
 class StaticEngine:
@@ -112,11 +113,14 @@ class _Graphs:
             )
         )
         self._buckets: dict[tuple[int, int], _Bucket] = {}
-        self.graph_ids = itertools.count()
+        self.graph_ids, self._process = itertools.count(), os.getpid()
 
     def close(self) -> None:
-        self._buckets.clear()
-        self.encoder = self.step = None
+        if os.getpid() != self._process:
+            _INHERITED.append((self.encoder, self.step))
+        with cuda.using(self.device):
+            self._buckets.clear()
+            self.encoder = self.step = None
         self.beam = 0  # If the next ones fail to open, these are not used again.
 
     def most_rows(self, length: int) -> int:

@@ -12,6 +12,7 @@ from mx2onnx.graph.reader import load_graph
 from mx2onnx.graph.shapes import infer_shapes
 from mx2onnx.parity.derived_files import check_files
 from mx2onnx.parity.tolerance import relative_error
+from mx2onnx.runtime import cuda
 from mx2onnx.runtime.variants import OptimizedGraphs
 from tests.cuda_kernels import nodes_without_kernel
 from tests.families.berts import LAYERS, ragged_inputs
@@ -48,6 +49,12 @@ def test_every_node_has_a_kernel_on_cuda(half, precision):
     for piece in Bundle.open(half).manifest.pieces:
         if OptimizedGraphs(Bundle.open(half)).files(piece, precision):
             assert nodes_without_kernel(graph_of(half, precision, piece)) == []
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_self_attention_may_use_every_kernel_on_cuda(half, precision):
+    for path in OptimizedGraphs(Bundle.open(half)).files("model", precision).values():
+        assert cuda.prepare(path, replayed=False) == (path, {"use_tf32": "0"})
 
 
 def test_it_is_near_float32_and_ignores_padding(half, device):

@@ -16,7 +16,7 @@ import mx2onnx
 from mx2onnx.bundle import DECODER, ENCODER, Bundle
 from mx2onnx.errors import InputError
 from mx2onnx.graph.builder import Builder
-from mx2onnx.graph.passes.finite_ranking import rank_finitely
+from mx2onnx.graph.passes.for_cuda import rank_finitely
 from mx2onnx.graph.reader import load_graph
 from mx2onnx.ops.registry import REGISTRY
 from mx2onnx.parity.bundle_comparison import BundleComparison
@@ -217,6 +217,26 @@ def test_an_exported_suppression_needs_no_help_on_cuda():
     kept = REGISTRY["_contrib_box_nms"].function(g, g.input("x", "f4", boxes.shape))
     graph = as_cuda_computes(ir.to_proto(g.model({"y": kept})).SerializeToString())
     assert run_graph(open_graph(graph), {"x": boxes})[0][0, :, 1] == pytest.approx([0.9] + [-1] * 8)
+
+
+def test_masked_attention_runs_at_any_number_of_keys(on_cuda):
+    """A real GPU's memory-efficient kernel would refuse 13 keys for 8 queries."""
+    g, rng = Builder(), np.random.default_rng(0)
+    shapes = {"query": (1, 8, 64), "key": (1, 13, 64), "bias": (1, 1, 8, 13)}
+    query, key, bias = (g.input(name, "float16", shape) for name, shape in shapes.items())
+    (result,) = g.contrib("MultiHeadAttention", -query, key, key, None, None, bias, num_heads=2)
+    model = g.model({"y": g.declare(result, shapes["query"], "float16")})
+    graph = ir.to_proto(model).SerializeToString()
+    feeds = {name: rng.standard_normal(shape).astype("f2") for name, shape in shapes.items()}
+    found, wanted = (run_graph(open_graph(graph, device=each), feeds) for each in ("cuda", "cpu"))
+    np.testing.assert_allclose(found, wanted, atol=0.05)
+    assert cuda.prepare(graph, replayed=False)[1]["sdpa_kernel"] == "17"
+
+
+def test_float16_is_refused_where_an_overflow_could_hide(machine, demo_bundle, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "__version__", "1.22.0")
+    with pytest.raises(InputError, match="overflow leaves no trace"):
+        mx2onnx.Translator(demo_bundle, "float16", device="cuda")
 
 
 def test_no_other_thread_uses_cuda_while_a_graph_is_captured(machine, demo_bundle):

@@ -89,15 +89,17 @@ def test_threads_share_it_and_it_pickles(engines):
 
 
 def test_a_forked_process_translates(demo_bundle):
-    translator = alone(Translator(demo_bundle, engine="static", threads=1))
+    translator = alone(Translator(demo_bundle, engine="static", threads=2))
     translator.translate(["ten"])
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
-    child = context.Process(target=lambda: theirs.send(translator.translate(["six"])[0].text))
+    child = context.Process(
+        target=lambda: theirs.send([translator.translate(["six"], n)[0].text for n in (4, 2)])
+    )
     child.start()
-    text = ours.recv() if ours.poll(60) else None
+    texts = ours.recv() if ours.poll(60) else None
     child.kill()
-    assert text == "sechs"
+    assert texts == ["sechs"] * 2
 
 
 def test_ctrl_c_ends_the_search_with_its_batch(engines, monkeypatch, request):

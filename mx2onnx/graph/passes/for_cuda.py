@@ -1,8 +1,4 @@
-"""Ranking without infinities, for onnxruntime's TopK on CUDA.
-
-That kernel pads a row with the lowest finite number. The padding outranks -inf, and comes back with
-an index that is not the row's.
-"""
+"""Where a graph must allow for faults of onnxruntime's CUDA kernels."""
 
 import numpy as np
 import onnx_ir as ir
@@ -10,7 +6,18 @@ import onnx_ir as ir
 from mx2onnx.graph.passes.editing import Editor, Replacement, attributes_of, edit, operands, tidy
 
 
+def has_masked_cross_attention(model: ir.Model) -> bool:
+    """The memory-efficient kernel checks a mask's alignment by the queries, and steps by the keys.
+
+    In self-attention those are as many, and both come from one Split.
+    """
+    attentions = (node for node in model.graph.all_nodes() if node.op_type == "MultiHeadAttention")
+    masked = (operands(node) for node in attentions if any(node.inputs[5:6]))
+    return any(query.producer() is not key.producer() for query, key, *_ in masked)
+
+
 def rank_finitely(model: ir.Model) -> None:
+    """TopK pads a row with the lowest finite number, which outranks -inf and has a stray index."""
     edit(model, {"TopK": _above_the_padding})
     tidy(model)
 
