@@ -2,7 +2,9 @@
 
 import inspect
 import itertools
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,12 @@ def is_plain(block: Any) -> bool:
     return not isinstance(block, load_mxnet().gluon.HybridBlock)
 
 
-def is_hybridized(block: Any) -> bool:
-    return not is_plain(block) and bool(block._active)
+def runs_as_symbol(block: Any) -> bool:
+    return not _has_own_forward(block) and bool(block._active)
+
+
+def _has_own_forward(block: Any) -> bool:
+    return is_plain(block) or not type(block).forward.__module__.startswith("mxnet.")
 
 
 def takes_numpy_arrays(block: Any, examples: Sequence[Any]) -> bool:
@@ -45,8 +51,7 @@ def takes_numpy_arrays(block: Any, examples: Sequence[Any]) -> bool:
 
 def argument_names(block: Any) -> list[str]:
     """The arguments that the block cannot be called without."""
-    is_own = is_plain(block) or not type(block).forward.__module__.startswith("mxnet.")
-    forward, skipped = (block.forward, 0) if is_own else (block.hybrid_forward, 1)
+    forward, skipped = (block.forward, 0) if _has_own_forward(block) else (block.hybrid_forward, 1)
     return [
         argument.name
         for argument in list(inspect.signature(forward).parameters.values())[skipped:]
@@ -111,29 +116,42 @@ def save_block(
         raise draws_in_python()
 
     checkpoint = _checkpoint(block, folder)
-    try:
-        with restoring(block), watching_random_numbers(on_draw):
-            outputs = leaves([call_block(block, map_nested(variable, examples or names))])
-        symbol = mx.sym.Group([output.as_nd_ndarray() for output in outputs])
-    except DecisionError:
-        raise
-    except Exception as error:
-        raise TraceError(f"{type(block).__name__} has no symbol ({complaint(error)}).") from error
-    used = set(symbol.list_inputs())
+    with restoring(block):  # Until the weights are read, since a first call may set them.
+        try:
+            with watching_random_numbers(on_draw):
+                outputs = leaves([call_block(block, map_nested(variable, examples or names))])
+            symbol = mx.sym.Group([output.as_nd_ndarray() for output in outputs])
+        except DecisionError:
+            raise
+        except Exception as error:
+            problem = complaint(error)
+            raise TraceError(f"{type(block).__name__} has no symbol ({problem}).") from error
+        weights = _weights(block, set(symbol.list_inputs()))
+    if mx.is_np_shape() and _leaves_a_size_open(symbol):
+        raise TraceError(f"{type(block).__name__} has no symbol in which 0 is a size.")
+    symbol.save(str(checkpoint.symbol), remove_amp_cast=False)
+    mx.nd.save(str(checkpoint.params), weights)
+    return checkpoint
+
+
+def _weights(block: Any, used: Collection[str]) -> dict[str, Any]:
     try:
         # `_reduce` is what Gluon saves: a dense copy on the CPU, wherever the weight lives.
-        weights = {
+        return {
             name: parameter._reduce().as_nd_ndarray()
             for name, parameter in block.collect_params().items()
             if name in used
         }
-    except (RuntimeError, mx.MXNetError) as error:
+    except (RuntimeError, load_mxnet().MXNetError) as error:
         raise InputError(
             f"cannot trace {type(block).__name__}: {complaint(error)}. Its weights must be loaded."
         ) from error
-    symbol.save(str(checkpoint.symbol), remove_amp_cast=False)
-    mx.nd.save(str(checkpoint.params), weights)
-    return checkpoint
+
+
+def _leaves_a_size_open(symbol: Any) -> bool:
+    """As a recurrent layer does for its first state. With numpy's shapes, running that crashes."""
+    nodes = json.loads(symbol.tojson())["nodes"]
+    return any(n["op"] == "_zeros" and re.search(r"\b0\b", n["attrs"]["shape"]) for n in nodes)
 
 
 def save_recording(block: Any, symbol: str, weights: Mapping[str, Any], folder: Path) -> Checkpoint:

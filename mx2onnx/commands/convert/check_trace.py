@@ -25,14 +25,14 @@ from mx2onnx.families.catalog import checkpoint_family
 from mx2onnx.gluon.attributes import restoring
 from mx2onnx.gluon.recording.recorder import BlockError
 from mx2onnx.gluon.runner import Runner
-from mx2onnx.ops.fragments import dependents, draws, fragment
-from mx2onnx.ops.registry import parsed_attributes
+from mx2onnx.ops.fragments import dependents, draws, fragment, is_sized_by_values
+from mx2onnx.ops.registry import is_one_of, parsed_attributes
 from mx2onnx.parity.compare import compare
 from mx2onnx.parity.inputs.sizes import Sizes, shapes_at
-from mx2onnx.parity.inputs.uses import readers, uses_of
-from mx2onnx.parity.inputs.values import Meaning, generate_inputs
+from mx2onnx.parity.inputs.uses import index_use, readers, uses_of
+from mx2onnx.parity.inputs.values import Kind, Meaning, generate_inputs
 from mx2onnx.source.locate import Checkpoint
-from mx2onnx.source.symbol import Node, read_symbol
+from mx2onnx.source.symbol import Node, Symbol, read_symbol
 from mx2onnx.source.symbol_json import symbol_json
 
 _RTOL = 1e-3  # Both run MXNet's kernels, and another meaning is far from a rounding error.
@@ -43,7 +43,7 @@ def trace_problem(
 ) -> str | None:
     """How they differ, if they do. Inputs on which the block itself fails show nothing."""
     recorder, trace = open_recorder(block, names, examples), _Trace(checkpoint)
-    trials = [example_arrays(names, examples)] if examples else []
+    trials = [given] if (given := examples and example_arrays(names, examples)) else []
     for specs in _possible_inputs(checkpoint, names, options):
         with suppress(InputError):
             sizes = BlockSizes(recorder, specs).sizes_that_run(recorder.run)
@@ -52,10 +52,11 @@ def trace_problem(
     with restoring(block):
         for inputs in trials:  # One after another, so that a state shows.
             with suppress(BlockError):
-                if problem := trace.problem(inputs, recorder.run_keeping_state(inputs)):
+                wanted = recorder.run_keeping_state(inputs)
+                if problem := trace.problem(inputs, wanted, inputs is not given):
                     return (
-                        f"{type(block).__name__} is not hybridized, and computes something else "
-                        f"than its symbol: {problem}. If it ran hybridized, call `hybridize` on it."
+                        f"{type(block).__name__} computes something else on arrays than its symbol "
+                        f"does: {problem}. If it ran as a symbol, call `hybridize` on it."
                     )
     return None
 
@@ -73,19 +74,13 @@ def _possible_inputs(
             yield [TensorSpec(**dict(found[name])) for name in names]
 
 
-def _may_draw(node: Node) -> bool:
-    """A node without a translation might, as Dropout does with `mode="always"`."""
-    return not node.is_variable and (draws(node) or parsed_attributes(node) is None)
-
-
 class _Trace:
     def __init__(self, checkpoint: Checkpoint) -> None:
         assert checkpoint.symbol is not None
-        self._symbol, self._text = (
-            read_symbol(checkpoint.symbol),
-            checkpoint.symbol.read_text("utf-8"),
-        )
-        self._runner = Runner.of_file(checkpoint.params, self._symbol.numpy_shapes)
+        self._symbol = symbol = read_symbol(checkpoint.symbol)
+        self._text = checkpoint.symbol.read_text("utf-8")
+        self._runner = Runner.of_file(checkpoint.params, symbol.numpy_shapes)
+        self._may_be_empty = any(map(is_sized_by_values, symbol.nodes()))
 
     def inputs(self, specs: Sequence[TensorSpec], sizes: Sizes, positive: bool) -> dict[str, Array]:
         shapes, read_by = shapes_at(specs, sizes), readers(self._symbol)
@@ -98,19 +93,40 @@ class _Trace:
                     bound = self._runner.shapes(part, shapes)[0]
                 meanings[node.name].append(use.meaning(bound))
         rng = np.random.default_rng(int(positive))
-        return generate_inputs(rng, specs, sizes, meanings, positive=positive)
+        arrays = generate_inputs(rng, specs, sizes, meanings, positive=positive)
+        # MXNet writes out of bounds where a length is too large.
+        lengths = Symbol([n.inputs[1] for n in self._symbol.nodes() if _reads_computed_lengths(n)])
+        small = {node.name for node in lengths.variables()}
+        return {name: np.ones_like(x) if name in small else x for name, x in arrays.items()}
 
-    def problem(self, inputs: Mapping[str, Array], wanted: Sequence[Array]) -> str | None:
+    def problem(
+        self, inputs: Mapping[str, Array], wanted: Sequence[Array], is_generated: bool
+    ) -> str | None:
         try:
             outputs = self._runner.run(self._text, inputs, cached=True).outputs
         except NoReferenceError as error:
-            return f"the symbol does not run ({error.args[0]})"
+            return None if self._may_be_empty else f"the symbol does not run ({error.args[0]})"
         if len(outputs) != len(wanted):
             return f"it has {len(wanted)} outputs, and the symbol {len(outputs)}"
-        random = dependents(self._symbol, _may_draw)
-        for place, (head, got, want) in enumerate(
-            zip(self._symbol.heads, outputs, wanted, strict=True)
-        ):
-            if head.node not in random and (problem := compare(got, want, _RTOL).problem):
+        arbitrary = dependents(
+            self._symbol,
+            lambda node: _may_vary(node) or (is_generated and _reads_computed_lengths(node)),
+        )
+        for place, head in enumerate(self._symbol.heads):
+            got, want = outputs[place], wanted[place]
+            if head.node in arbitrary and (got.shape == want.shape or self._may_be_empty):
+                continue
+            if problem := compare(got, want, _RTOL).problem:
                 return f"the symbol's output {place} {problem}"
         return None
+
+
+def _may_vary(node: Node) -> bool:
+    """A loop leaves rows unwritten. A node without a translation might draw, as Dropout can."""
+    is_unknown = not node.is_variable and parsed_attributes(node) is None
+    return is_unknown or draws(node) or is_one_of(node, "_while_loop")
+
+
+def _reads_computed_lengths(node: Node) -> bool:
+    use = index_use(node, 1) if node.inputs[1:] else None
+    return use is not None and use.kind is Kind.LENGTHS and not node.inputs[1].node.is_variable

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ def record_block(
     recorder = open_recorder(block, names, examples, options.cut_at)
     sizes = BlockSizes(recorder, specs)
     try:
-        sizes.sizes = known or sizes.sizes_that_run(recorder.record)
+        sizes.sizes = known or sizes.sizes_that_run(partial(recorder.record, may_draw=True))
         _require_same_on_other_values(recorder, sizes)
         with recorder.after(sizes.ones(sizes.sizes)):  # What it caches is a constant after that.
             base = sizes.settle(unnamed)

@@ -21,9 +21,9 @@ from mx2onnx.gluon.save_block import (
     TraceError,
     input_names,
     is_block,
-    is_hybridized,
     is_plain,
     run_examples,
+    runs_as_symbol,
     save_block,
 )
 from mx2onnx.gluon.user_block import build_user_block
@@ -158,11 +158,9 @@ def _own_symbol(
     given = options.examples or parse_inputs(options.inputs)
     names = [spec.name for spec in given] or input_names(block)
     checkpoint = save_block(block, names, folder, examples)
-    runs_as_symbol = from_zoo or is_hybridized(block)
-    if not runs_as_symbol and (
-        problem := trace_problem(block, checkpoint, names, options, examples)
-    ):
+    is_trusted = from_zoo or runs_as_symbol(block)
+    if not is_trusted and (problem := trace_problem(block, checkpoint, names, options, examples)):
         if has_shapes(options):
-            warn(f"{problem} It is converted as it computes on arrays.")
+            warn(f"{problem} It is recorded on arrays, which renames its nodes and outputs.")
         raise TraceError(problem)
     return checkpoint

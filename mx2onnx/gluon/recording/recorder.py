@@ -101,22 +101,26 @@ class Recorder:
 
     @contextmanager
     def after(self, *calls: Mapping[str, Array]) -> Iterator[None]:
-        """Within this, the block holds whatever it kept from these calls."""
+        """Within this, the block holds whatever it kept from these calls.
+
+        They may draw in Python, as for a seeded table. Other draws show in what is recorded next.
+        """
+        self.record(calls[0], may_draw=True)  # It learns where sizes are followed.
         with restoring(self._block):
             for inputs in calls:
-                self._record(Tape(self._operators, self._cut_at), self._arrays(inputs))
+                self._record(Tape(self._operators, self._cut_at), self._arrays(inputs), True)
             yield
 
-    def record(self, inputs: Mapping[str, Array]) -> Recording:
+    def record(self, inputs: Mapping[str, Array], may_draw: bool = False) -> Recording:
         while True:
             tape = Tape(self._operators, self._cut_at)
             with restoring(self._block):
-                recording = self._record(tape, self._arrays(inputs))
+                recording = self._record(tape, self._arrays(inputs), may_draw)
             if tape.namespaces.keys() <= self._namespaces.keys():
                 return recording
             self._namespaces |= tape.namespaces  # A `float(n)` or `len(x)` there can follow too.
 
-    def _record(self, tape: Tape, arrays: Mapping[str, Any]) -> Recording:
+    def _record(self, tape: Tape, arrays: Mapping[str, Any], may_draw: bool) -> Recording:
         for name, array in arrays.items():
             tape.add_input(name, array)
         for name, parameter in self._block._collect_params_with_prefix().items():
@@ -127,7 +131,7 @@ class Recorder:
         results: list[tuple[Port, Array]] = []
         try:
             with listening(tape, self._paths), suppress(Cut):
-                outputs = self._watched(tape, lambda: self._call(arrays))
+                outputs = self._watched(tape, lambda: self._call(arrays), may_draw)
                 results = [(tape.port(y), tape.unrecorded(y.asnumpy)) for y in outputs]
         except BlockError:
             if tape.refusal is None:
@@ -150,9 +154,10 @@ class Recorder:
             [values for _, values in results],
         )
 
-    def _watched(self, tape: Tape, call: Callable[[], list[Any]]) -> list[Any]:
+    def _watched(self, tape: Tape, call: Callable[[], list[Any]], may_draw: bool) -> list[Any]:
         def on_draw() -> None:
-            tape.refuse(refusals.draws_in_python(tape.cut_before()))
+            if not may_draw:
+                tape.refuse(refusals.draws_in_python(tape.cut_before()))
 
         with following_sizes(self._namespaces.values()), refusals.watching_random_numbers(on_draw):
             return call()
@@ -187,9 +192,9 @@ class Recorder:
 def _cut(tape: Tape, name: str) -> list[tuple[Port, Array]]:
     if name not in tape.cuts:
         names = [port.node.name for port in tape.shapes if not port.node.is_variable]
-        close = ", ".join(difflib.get_close_matches(name, names, cutoff=0.4))
+        close = ", ".join(difflib.get_close_matches(name, names, cutoff=0.4) or names[-3:])
         raise InputError(
-            f"{argument('cut_at')} cannot find the node {name}{close and f'. Similar: {close}'}",
+            f"{argument('cut_at')} cannot find the node {name}{close and f'. There are: {close}'}",
             Give("cut_at"),
         )
     return tape.cuts[name]

@@ -96,6 +96,7 @@ UNLIKE_THEIR_SYMBOLS = {
     "row": lambda f, x: f.broadcast_sub(x, x[0:1]),
     "rank": lambda f, x: f.relu(x)[0],
     "broadcast": lambda f, x: x * f.sigmoid(f.mean(x, axis=1, keepdims=True)),
+    "drawn": lambda f, x: (x + 0 * f.random.normal_like(x))[0],
     "branch": lambda f, x: x * 2 if f.__name__.endswith("ndarray") else x * 3,
 }
 
@@ -104,7 +105,7 @@ UNLIKE_THEIR_SYMBOLS = {
 @pytest.mark.parametrize("kind", UNLIKE_THEIR_SYMBOLS)
 def test_a_block_that_is_not_hybridized_gives_what_it_does_on_arrays(mx, tmp_path, kind, inputs):
     block = mx.gluon.nn.HybridLambda(UNLIKE_THEIR_SYMBOLS[kind])
-    with pytest.warns(Mx2onnxWarning, match="is not hybridized, and computes something else"):
+    with pytest.warns(Mx2onnxWarning, match="computes something else on arrays"):
         verified(block, tmp_path, inputs=inputs)
     x = np.random.default_rng(0).standard_normal((5, 3), np.float32)
     (got,) = mx2onnx.Session(tmp_path).run({"data": x})
@@ -136,6 +137,58 @@ def test_a_hybrid_block_with_a_state_is_refused_and_left_as_it_was(mx, tmp_path)
     with pytest.raises(InputError, match="keeps a state"):
         mx2onnx.convert(block := Running(), tmp_path, inputs=["x[batch,3]"])
     assert block.total is None
+
+
+def last_before(f, x, lengths):
+    return f.SequenceLast(x, f.floor(lengths / 2), use_sequence_length=True)
+
+
+def reversed_beyond(f, x, lengths):
+    return f.SequenceReverse(x, lengths + 2, use_sequence_length=True)
+
+
+def looping(f, x, lengths):
+    rows, _ = f.contrib.while_loop(
+        lambda n: n < 2, lambda n: (x * 2, [n + 1]), [f.zeros((1,))], max_iterations=5
+    )
+    return f.broadcast_add(rows, f.sum(lengths))
+
+
+def keeping_nothing(f, x, lengths):
+    return f.contrib.boolean_mask(f.swapaxes(x, 0, 1), lengths > 3)
+
+
+@pytest.mark.filterwarnings("error:.*computes something else")
+@pytest.mark.parametrize("forward", [last_before, reversed_beyond, looping, keeping_nothing])
+def test_a_block_like_its_symbol_keeps_it(mx, tmp_path, forward):
+    examples = [np.ones((6, 2, 3), "f4"), np.float32([2, 4])]
+    mx2onnx.convert(mx.gluon.nn.HybridLambda(forward), tmp_path, inputs=examples)
+    assert not (tmp_path / "mxnet-outputs.npz").exists()
+
+
+def test_a_weight_that_the_first_call_sets_is_set_once(mx, tmp_path):
+    class Folding(mx.gluon.nn.Dense):
+        folded = False
+
+        def forward(self, x):
+            if not self.folded:
+                self.folded = True
+                self.weight.set_data(self.weight.data() / 2)
+            return super().forward(x)
+
+    (block := Folding(1, in_units=1)).initialize(mx.init.One())
+    verified(block, tmp_path, inputs=[x := np.float32([[4]])])
+    assert mx2onnx.Session(tmp_path).run({"data": x})[0] == block(mx.nd.array(x)).asscalar() == 2
+
+
+@pytest.mark.filterwarnings("ignore:ndarray.context")
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_a_recurrent_layer_without_states_in_numpy_mode(mx, tmp_path, hybridized):
+    with mx.np_shape(True), mx.util.np_array(True):
+        (block := mx.gluon.rnn.LSTM(2)).initialize(mx.init.Uniform(1))
+        block.hybridize(hybridized)
+        piece = verified(block, tmp_path, inputs=[mx.np.ones((6, 3, 4))])
+    assert listed(piece.inputs) == "data:float32[batch,size1,4]"
 
 
 def test_a_graph_that_needs_positive_inputs_is_exported(mx, tmp_path):

@@ -9,6 +9,7 @@ import shutil
 import warnings
 from math import sqrt
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -303,7 +304,12 @@ def caching_an_input(block, x):
 
 
 def caching_in_a_dict(block, x):
-    return x / block.cache.setdefault("norm", x.abs().sum() + 1)
+    return x / block.cache.layers[0].setdefault("norm", x.abs().sum() + 1)
+
+
+def with_state_in_place(block, x):
+    block.cache.total[:] += x.mean()
+    return x + block.cache.total
 
 
 def counting_calls(block, x):
@@ -331,6 +337,7 @@ def writing_a_weight(block, x):
         (with_state, "getattr", "did something else when it was called again"),
         (caching_an_input, "return", "If it caches what it computed from an input"),
         (caching_in_a_dict, "return", "If it caches what it computed from an input"),
+        (with_state_in_place, "+=", "did something else when it was called again"),
         (counting_calls, "return", "did something else when it was called again"),
         (counting, "boolean_mask", "did something else when it was called again"),
         (writing_a_weight, "+=", "writes to the parameter dense.bias"),
@@ -338,12 +345,13 @@ def writing_a_weight(block, x):
 )
 @pytest.mark.parametrize("inputs", [SEQUENCE, [np.ones((2, 5, 3), "f4")]])
 def test_a_decision_is_refused_with_its_line(forward, code, reason, inputs, tmp_path):
-    block = Plain(forward, cache={})
+    block = Plain(forward, cache=SimpleNamespace(layers=[{}], total=nd.zeros(1)))
     attributes = set(vars(block))
     with pytest.raises(InputError, match=f"{line_of(forward, code)}.*{reason}") as refusal:
         mx2onnx.convert(block, tmp_path / "out", inputs=inputs)
     assert not refusal.value.remedies and not any(tmp_path.iterdir())
-    assert (set(vars(block)), block.cache) == (attributes, {})
+    assert (set(vars(block)), block.cache.layers) == (attributes, [{}])
+    assert block.cache.total.asscalar() == block.dense.bias.data().sum().asscalar() == 0
     assert math.sqrt is sqrt and "len" not in globals() and type(nd.ones(2).shape[0]) is int
 
 
@@ -356,6 +364,17 @@ def test_a_table_that_grows_fixes_its_own_size_alone(tmp_path):
     with pytest.warns(Mx2onnxWarning, match="seq cannot be free"):
         piece = verified(Plain(forward), tmp_path, inputs=SEQUENCE)
     assert listed(piece.inputs) == "x:float32[batch,7,3]"
+
+
+@pytest.mark.parametrize("inputs", [SEQUENCE, [np.ones((2, 5, 3), "f4")]])
+def test_a_table_of_the_first_call_is_a_constant(tmp_path, inputs):
+    def forward(block, x):
+        if not hasattr(block, "table"):
+            block.length = max(x.shape[2], 64)
+            block.table = nd.array(np.random.RandomState(0).normal(size=64))
+        return x * block.table[:3] + block.length
+
+    verified(Plain(forward), tmp_path, inputs=inputs)
 
 
 @pytest.mark.parametrize("text", [str, "{}".format])
