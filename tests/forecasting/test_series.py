@@ -16,6 +16,7 @@ pd = pytest.importorskip("pandas", reason="needs GluonTS: run `make setup`")
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 HEADER = "item_id,timestamp,target\n"
 DAILY = ("day_of_week", "day_of_month", "day_of_year")
+THIS_YEAR = datetime.date.today().year  # Years of two digits are read relative to it.
 NAN = np.nan
 
 
@@ -76,7 +77,10 @@ FORMS = [
 
 
 @pytest.mark.parametrize("form", FORMS)
-@given(st.dates(datetime.date(1975, 1, 1), datetime.date(2060, 1, 1)), st.integers(2, 40))
+@given(
+    st.dates(datetime.date(THIS_YEAR - 85, 1, 1), datetime.date(THIS_YEAR + 9, 1, 1)),
+    st.integers(2, 40),
+)
 def test_dates_are_read_rightly_or_refused_with_the_form_that_reads_them(read, form, first, count):
     days = pd.date_range(first, periods=count)
     text = dated(*days.strftime(form))
@@ -201,6 +205,21 @@ def test_weeks_that_may_end_on_either_day_are_refused(read):
         read(fridays, calendar=weekly)
     (series,) = read(fridays, calendar=weekly, freq="W-FRI")
     assert (series.entry["start"].day, next_dates(series)[0]) == (5, "2021-03-19")
+
+
+def test_quarters_that_may_be_fiscal_are_refused(read):
+    fiscal, monthly = dated("2020-12-01", "2021-03-01"), ("month_of_year",)
+    with pytest.raises(InputError, match="Q or Q-NOV"):
+        read(fiscal, calendar=monthly)
+    assert read(fiscal, calendar=monthly, freq="Q-NOV")[0].entry["start"].month == 2
+    for usual in (dated("2021-01-01", "2021-04-01"), dated("2021-03-31", "2021-06-30")):
+        assert read(usual, calendar=monthly)[0].entry["start"].month == 3
+
+
+@pytest.mark.parametrize("dates", [("Dec-68", "Jan-69"), ("31.12.68", "31.01.69")])
+def test_years_of_two_digits_lie_in_the_past(read, dates):
+    (series,) = read(dated(*dates))
+    assert next_dates(series)[0].startswith("1969-02")
 
 
 def test_gaps_are_missing_values(read):

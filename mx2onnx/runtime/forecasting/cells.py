@@ -15,9 +15,11 @@ from mx2onnx.errors import Give, InputError, argument
 from mx2onnx.runtime.forecasting.table import Table
 
 _MISSING = ("", "#n/a", "<na>", "n/a", "na", "nan", "none", "null")
+_YEARS_AHEAD = 10
 _THREE_NUMBERS = re.compile(r"(?<![\d:./-])(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?![\d:])")
 # The spellings that have a year. In any other, pandas would make up the missing part.
-_WHOLE_DATE = re.compile(r"(?<!\d)\d{4}(?!\d)|^\d{8}(T\d+Z?)?$|^\d\d?[ /-][A-Za-z]{3,}[ /-]\d\d\b")
+_WHOLE_DATE = re.compile(r"(?<!\d)\d{4}(?!\d)|^\d{8}(T\d+Z?)?$")
+_NAMED_MONTH = re.compile(r"(\d\d?[ /-][A-Za-z]{3,}[ /-])(\d\d\b)(.*)")
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group}'\u2019\s]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?"
@@ -169,11 +171,13 @@ def _orders(texts: Any) -> list[str]:
 def _parse_date(order: str, text: str) -> Any:
     if found := _THREE_NUMBERS.search(text):
         parts = dict(zip("ymd" if len(found[1]) == 4 else order, found.group(1, 3, 4), strict=True))
-        year = datetime.datetime.strptime(parts["y"], "%Y" if len(parts["y"]) > 2 else "%y").year
+        year = _read_time(parts["y"], "%Y" if len(parts["y"]) > 2 else "%y").year
         day = datetime.date(year, int(parts["m"]), int(parts["d"]))
         text = text.replace(found[0], day.isoformat())
     elif re.fullmatch(r"[A-Za-z]{3}-\d\d", text):  # As Excel shows a month.
         return _formatted_date("%b-%y", text)
+    elif found := _NAMED_MONTH.fullmatch(text):
+        text = f"{found[1]}{_read_time(found[2], '%y').year}{found[3]}"
     elif not _WHOLE_DATE.search(text):
         raise ValueError(text)
     return _local_time(pd.Timestamp(re.sub(r"^(Q[1-4])[ /-]?(\d{4})$", r"\2\1", text)))
@@ -181,9 +185,16 @@ def _parse_date(order: str, text: str) -> Any:
 
 def _formatted_date(date_format: str, text: str) -> Any:
     try:
-        return _local_time(pd.Timestamp(datetime.datetime.strptime(text, date_format)))
+        return _local_time(pd.Timestamp(_read_time(text, date_format)))
     except re.error as error:
         raise ValueError(error) from None
+
+
+def _read_time(text: str, date_format: str) -> datetime.datetime:
+    """Python reads a year of 49 as 2049, but a series lies in the past or just ahead."""
+    found = datetime.datetime.strptime(text, date_format)
+    is_far_ahead = "%y" in date_format and found.year > datetime.date.today().year + _YEARS_AHEAD
+    return found.replace(year=found.year - 100) if is_far_ahead else found
 
 
 def _local_time(stamp: Any) -> Any:

@@ -89,6 +89,16 @@ def infer_frequency(table: Table, series: Array, dates: Any, calendar: tuple[str
             f"with: W or W-{dates[0].day_name()[:3].upper()}.",
             Give("freq"),
         )
+    first = dates[0]
+    bounds_a_quarter = first.month % 3 == (0 if first.day > 25 else 1)
+    if calendar and isinstance(step, offsets.QuarterEnd) and not bounds_a_quarter:
+        last = first if first.day > 25 else first - pd.DateOffset(months=1)
+        raise InputError(
+            f"the quarters of {table.name} are dated like {first:%Y-%m-%d}, and the model's time "
+            f"features depend on the month in which a year ends. Give the {argument('freq')} that "
+            f"it was trained with, such as Q or Q-{last.month_name()[:3].upper()}.",
+            Give("freq"),
+        )
     return step
 
 
