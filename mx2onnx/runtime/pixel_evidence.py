@@ -112,7 +112,11 @@ def _from_batch_norm(first: ir.Node | None, gain: Array, shift: Array) -> Eviden
     bgr = nearest.normalization in (RAW, UNIT, SIGNED) and means[-1] - means[0] > spread / 6
     reason = f"the first BatchNorm saw a mean of {mean:.3g} and a spread of {spread:.3g}"
     reason += ", with the last channel the brightest" if bgr else ""
-    return Evidence(nearest.normalization, reason, distance(nearest) == 0 and not bgr, bool(bgr))
+    # Pictures of low contrast look as if they had the next narrower scale: under ImageNet's, from
+    # -1 to 1, and bright ones such as stained slides, from -1 to 1, as if from 0 to 1.
+    has_twin = nearest.normalization == SIGNED or (nearest.normalization == UNIT and len(means) > 1)
+    is_clear = distance(nearest) == 0 and not bgr and not has_twin
+    return Evidence(nearest.normalization, reason, is_clear, bool(bgr))
 
 
 def _seen_in_training(first: ir.Node) -> tuple[Array, float] | None:

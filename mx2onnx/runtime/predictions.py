@@ -119,6 +119,8 @@ class Predictions:
         if np.isnan(scores).any():
             raise InputError("the model gives NaN, so no class is the likeliest.")
         if self.kind == "pixels" and scores[0].size > 1:  # The score is the share of pixels.
+            if len(scores) == 1:
+                raise _not_predictions("The output has a single number for each pixel")
             best = scores.argmax(0).ravel()
             scores = np.bincount(best, minlength=len(scores)) / best.size
         elif (self.has_logits or self.kind == "pixels") and scores.size > 1:

@@ -16,7 +16,6 @@ from mx2onnx.source.recipes import (
     CENTRED,
     IMAGENET,
     SEGMENTER,
-    SIGNED,
     Normalization,
     Recipe,
     recipe_of_export,
@@ -78,9 +77,22 @@ def bundle_pixels(
         stored = replace(stored, mean=None, std=None)
     if image.is_fixed or keeps_ratio(given.resize):
         stored = replace(stored, size=None)
-    if keeps_ratio(stored.resize) and (image.is_fixed or given.size is not None):
-        stored = replace(stored, resize="stretch")
+    head = recipe_of_layer(bundle.piece(piece).outputs[0].name, bundle.manifest.name)
+    is_sized = image.is_fixed or given.size is not None
+    if is_sized and (keeps_ratio(stored.resize) or (head and head.choices and not stored.resize)):
+        stored = replace(stored, resize=head.resize if head else "stretch")
+        if head and ("filter" not in origins or origins["filter"].origin == "zoo"):
+            stored = replace(stored, filter=head.filter)
     pixels = given.over(stored)
+    is_open = not (is_sized or pixels.size or pixels.resize) and bundle.manifest.format_version > 2
+    if head and head.choices and is_open and not may_guess:
+        choices = (argument("resize", "short:{},{}".format(*each)) for each in head.choices)
+        raise InputError(
+            f"{bundle.folder} does not show the size that its photos were scaled to. In "
+            f"{head.title}, that is {' or '.join(choices)}, with {argument('filter', 'bicubic')}. "
+            "Given to `convert`, they are stored.",
+            Give("resize"),
+        )
     if pixels.normalizes or not image.takes_floats:
         return pixels
     return pixels.over(_infer_normalization(bundle, piece, image, pixels, may_guess))
@@ -102,7 +114,7 @@ def _infer_normalization(
         mean, std = (each if image.channels == 3 else each[1:2] or each for each in numbers)
         likeliest = Pixels(mean, std, evidence.bgr and image.channels > 1)
     convert_checked = bundle.manifest.format_version > 2 and image.layout != "NHW"
-    if may_guess or (not convert_checked and _is_conclusive(evidence, recipe)):
+    if may_guess or (not convert_checked and _is_conclusive(evidence)):
         return likeliest
     problem = f"{bundle.folder} does not show how its pixels were scaled in training"
     then = "Given to `convert`, they are stored."
@@ -136,7 +148,7 @@ def _normalization_settings(
     if given.normalizes:
         sources.append(Claim(image.normalization(given), "given"))
     bgr = [Claim(given.bgr, "given")]
-    if evidence and image.takes_floats and _is_conclusive(evidence, recipe):
+    if evidence and image.takes_floats and _is_conclusive(evidence):
         sources.append(Claim(evidence.likeliest, "weights", evidence.reason))
         bgr.append(Claim(evidence.bgr or None, "weights", "the graph subtracts blue's mean first"))
     if recipe and image.takes_floats and image.channels == 3:
@@ -159,13 +171,9 @@ def _normalization_settings(
     ] + [settle("bgr", *bgr)]
 
 
-def _is_conclusive(evidence: "Evidence | None", recipe: Recipe | None) -> bool:
-    """Whether the evidence alone settles the normalization.
-
-    Statistics show that a mean was subtracted, but not which. Also, photos of low contrast under a
-    zoo's recipe look like photos scaled from -1 to 1.
-    """
-    doubtful = (IMAGENET, CENTRED, SIGNED) if recipe else (IMAGENET, CENTRED)
+def _is_conclusive(evidence: "Evidence | None") -> bool:
+    """Whether the evidence alone settles it. Statistics do not show which mean was subtracted."""
+    doubtful = IMAGENET, CENTRED
     return evidence is not None and evidence.is_clear and evidence.likeliest not in doubtful
 
 

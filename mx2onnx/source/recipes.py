@@ -26,23 +26,33 @@ class Recipe:
     filter: str | None = None
     side: int | None = None  # The default size, if neither the graph nor the user fixes one.
     short: tuple[int, int] | None = None  # A detector's shorter and longest side, if it is free.
+    choices: tuple[tuple[int, int], ...] = ()  # For `short`, if the zoo's models differ in it.
     normalization: Normalization = IMAGENET
     is_named: bool = True  # False if only the names of the layers suggest it.
 
 
 _CLASSIFIER = Recipe("Gluon's ImageNet recipe", "crop", "bilinear", 224)
 _CIFAR = Recipe("GluonCV's CIFAR recipe", "stretch", "bilinear", 32, normalization=CIFAR)
-_SSD = Recipe("GluonCV's SSD recipe", "stretch", "auto", short=(512, 1024))
+_SSD_300, _SSD_512, _RCNN_VOC, _RCNN_COCO = (300, 1024), (512, 1024), (600, 1000), (800, 1333)
+_SSD = Recipe(
+    "GluonCV's SSD recipe", "stretch", "auto", short=_SSD_512, choices=(_SSD_300, _SSD_512)
+)
 _YOLO = Recipe("GluonCV's YOLO recipe", "stretch", "auto", short=(416, 1024))
 _CENTER_NET = Recipe("GluonCV's CenterNet recipe", "pad", "bilinear", short=(512, 1024))
-_RCNN = Recipe("GluonCV's R-CNN recipe", "stretch", "bilinear", short=(600, 1000))
+_RCNN = Recipe(
+    "GluonCV's R-CNN recipe",
+    "stretch",
+    "bilinear",
+    short=_RCNN_VOC,
+    choices=(_RCNN_VOC, _RCNN_COCO),
+)
 SEGMENTER = Recipe("GluonCV's segmentation recipe", "crop", "pillow-bilinear")
 
 # The first match counts. Models of pose, video, depth and tracking need more than a scaled photo.
 _BY_NAME = {
     "pose|kinetics|ucf101|hmdb51|sthsthv2|monodepth|siamrpn": None,
     "^cifar": _CIFAR,
-    "^ssd_300": replace(_SSD, short=(300, 1024)),
+    "^ssd_300": replace(_SSD, short=_SSD_300),
     "^ssd": _SSD,
     "^yolo": _YOLO,
     "^center_net": _CENTER_NET,
@@ -65,6 +75,14 @@ _BY_PREFIX = {
     r"ssd\d": _SSD,
     r"yolov3\d": _YOLO,
     r"centernet\d": _CENTER_NET,
+    r"(faster|mask|doublehead)rcnn\d": _RCNN,
+}
+_SHORT_BY_NAME = {
+    "ssd_300": _SSD_300,
+    "ssd_512": _SSD_512,
+    "rcnn.*_voc": _RCNN_VOC,
+    "rcnn.*resnest269": (864, 1440),
+    "rcnn.*_coco": _RCNN_COCO,
 }
 _EXPORTED = re.compile(r"_defaultpreprocess\d+_init_mean")
 
@@ -82,10 +100,11 @@ def recipe_of_export(weights: Iterable[str], model: str) -> Recipe | None:
 
 
 def recipe_of_layer(layer: str, model: str) -> Recipe | None:
-    """The recipe that a layer's name suggests. Only the `model`'s name tells the size of SSD."""
+    """The recipe that a layer's name suggests. Only the `model`'s name tells some sizes."""
     recipe = next((each for start, each in _BY_PREFIX.items() if re.match(start, layer)), None)
     if recipe is None:
         return None
-    short = (300, 1024) if recipe is _SSD and "ssd_300" in model else recipe.short
+    named = (short for pattern, short in _SHORT_BY_NAME.items() if re.search(pattern, model))
+    short = next(named, None) if recipe.choices else recipe.short
     title = f"{recipe.title}, by the names of the layers"
     return replace(recipe, title=title, short=short, is_named=False)

@@ -114,6 +114,12 @@ def test_a_segmenter_gives_each_class_its_share_of_the_pixels(mx, convert, photo
     assert [(each["class"], each["score"]) for each in record["top"]] == [(2, 0.88), (0, 0.12)]
 
 
+def test_one_number_for_each_pixel_is_no_class(mx, convert, photo):
+    bundle = convert(mx.sym.mean(mx.sym.var("data"), axis=1, keepdims=True), labels=None)
+    with pytest.raises(InputError, match="a single number for each pixel"):
+        list(Session(bundle).predict(photo))
+
+
 def test_arrays_have_rows_and_a_flag_overrides_the_labels(mx, cli, convert, tmp_path):
     bundle = convert(mx.sym.mean(mx.sym.var("data"), axis=(2, 3)))
     np.save(tmp_path / "x.npy", np.eye(3, dtype="f4")[[1, 0]].reshape(2, 3, 1, 1))

@@ -113,6 +113,52 @@ def test_a_classifier_from_export_block_is_cropped_and_fed_bytes(mx, saved, scen
     np.testing.assert_allclose(got, want * 255, atol=1e-2)
 
 
+@pytest.fixture
+def detector(mx, saved, tmp_path):
+    def convert(layer, name, **flags):
+        x = mx.sym.Convolution(mx.sym.var("data") / 255, kernel=(1, 1), num_filter=2)
+        file = saved(mx.sym.relu(x, name=layer), SHAPE)
+        for each in file.parent.glob(f"{file.name.removesuffix('-symbol.json')}-*"):
+            each.rename(each.with_name(f"{name}-{each.name.rpartition('-')[2]}"))
+        file = file.with_name(f"{name}-symbol.json")
+        return mx2onnx.convert(file, tmp_path / "b", inputs=["data[batch,3,h,w]"], **flags)
+
+    return convert
+
+
+@pytest.mark.parametrize(
+    ("layer", "name", "side"),
+    [
+        ("ssd0_out", "ssd_300_vgg16_atrous_voc", 300),
+        ("ssd0_out", "ssd_512_resnet50_v1_voc", 512),
+        ("fasterrcnn0_out", "faster_rcnn_resnet50_v1b_voc", 600),
+        ("maskrcnn0_out", "mask_rcnn_resnet50_v1b_coco", 800),
+    ],
+)
+def test_an_exported_detector_is_scaled_as_its_name_says(detector, scenes, layer, name, side):
+    assert fed(detector(layer, name), scenes / "0.png").shape[2] == side
+
+
+@pytest.mark.parametrize(("layer", "choice"), [("ssd0_out", 300), ("fasterrcnn0_out", 800)])
+def test_an_exported_detector_of_another_name_asks_for_its_size(detector, scenes, layer, choice):
+    bundle = detector(layer, "detector")
+    with pytest.raises(InputError, match=f"does not show the size.*short:{choice}"):
+        fed(bundle, scenes)
+    assert fed(bundle, scenes / "0.png", resize="short:48,99").shape[2] == 48
+
+
+@pytest.mark.parametrize("layer", ["centernet0_out", "yolov30_out", "ssd0_out"])
+def test_a_size_keeps_a_detectors_recipe_whenever_it_is_given(detector, scenes, layer, tmp_path):
+    bundle = detector(layer, "detector")
+    early = mx2onnx.convert(
+        mx2onnx.inspect(bundle).sources["symbol"].path,
+        tmp_path / "early",
+        inputs=["data[batch,3,h,w]"],
+        size=64,
+    )
+    np.testing.assert_array_equal(fed(bundle, scenes, size=64), fed(early, scenes))
+
+
 def test_weights_that_contradict_a_zoos_recipe_go_first(mx, scenes, tmp_path):
     def convert(photos):
         small_mobilenet(mx, mx.nd.array(photos)).save_parameters(str(tmp_path / "w.params"))
@@ -143,9 +189,8 @@ def trained_on(mx, saved, tmp_path):
     return convert
 
 
-@pytest.mark.parametrize(("mean", "std"), [(0, 1), (0, 255), (127.5, 127.5)])
-def test_a_first_batch_norm_shows_the_scale(trained_on, as_released, scenes, mean, std):
-    bundle = trained_on(photos := (raw(scenes) - mean) / std)
+def test_a_first_batch_norm_shows_raw_pixels(trained_on, as_released, scenes):
+    bundle = trained_on(photos := raw(scenes))
     assert origins(bundle) == {"mean": "weights", "std": "weights"}
     np.testing.assert_allclose(fed(bundle, scenes), photos, atol=1e-5)
     np.testing.assert_allclose(fed(as_released(bundle), scenes), photos, atol=1e-5)
@@ -156,6 +201,10 @@ def test_a_first_batch_norm_shows_the_scale(trained_on, as_released, scenes, mea
     [
         (lambda x: (x - 115) / 58, "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225."),
         (lambda x: x - 115, "--mean 123.68,116.78,103.94 --std 1."),
+        (lambda x: x / 255, "--mean 0 --std 255."),
+        (lambda x: (x / 2 + 120) / 127.5 - 1, "--mean 0 --std 255."),  # Bright, and from -1 to 1.
+        (lambda x: x / 127.5 - 1, "--mean 127.5 --std 127.5."),
+        (lambda x: (x - 125) / 2 / 58, "--mean 127.5 --std 127.5."),  # Dull, and ImageNet's.
         (lambda x: x[:, ::-1], "--mean 0 --std 1 --bgr."),
     ],
 )
