@@ -59,7 +59,7 @@ def test_commands_ask_for_no_more_on_a_video_that_never_runs(mx, tmp_path, monke
     bundle = mx2onnx.convert(tmp_path / "m-symbol.json", tmp_path / "b", inputs=["data[n,c,d,h,w]"])
     asked = []
 
-    def empty_inputs(rng, inputs, sizes, meanings):
+    def empty_inputs(rng, inputs, sizes, meanings, positive):
         asked.append(numbers(inputs, sizes))
         return {}
 
