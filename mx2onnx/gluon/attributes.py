@@ -12,12 +12,6 @@ from mx2onnx.gluon.loader import load_mxnet
 _MUTABLE = (list, deque, set, dict)
 
 
-def descendants(block: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    yield path, block
-    for name, child in block._children.items():
-        yield from descendants(child, f"{path}.{name}" if path else name)
-
-
 @contextmanager
 def restoring(block: Any) -> Iterator[None]:
     """Undo what calls do to its attributes, its weights, and the containers and arrays in them.

@@ -86,16 +86,20 @@ def bundle_pixels(
     pixels = given.over(stored)
     is_open = not (is_sized or pixels.size or pixels.resize) and bundle.manifest.format_version > 2
     if head and head.choices and is_open and not may_guess:
-        choices = (argument("resize", "short:{},{}".format(*each)) for each in head.choices)
-        raise InputError(
-            f"{bundle.folder} does not show the size that its photos were scaled to. In "
-            f"{head.title}, that is {' or '.join(choices)}, with {argument('filter', 'bicubic')}. "
-            "Given to `convert`, they are stored.",
-            Give("resize"),
-        )
+        raise _size_not_shown(bundle, head)
     if pixels.normalizes or not image.takes_floats:
         return pixels
     return pixels.over(_infer_normalization(bundle, piece, image, pixels, may_guess))
+
+
+def _size_not_shown(bundle: Bundle, head: Recipe) -> InputError:
+    choices = (argument("resize", "short:{},{}".format(*each)) for each in head.choices)
+    return InputError(
+        f"{bundle.folder} does not show the size that its photos were scaled to. In "
+        f"{head.title}, that is {' or '.join(choices)}, with {argument('filter', 'bicubic')}. "
+        "Given to `convert`, they are stored.",
+        Give("resize"),
+    )
 
 
 def _infer_normalization(

@@ -110,10 +110,10 @@ class ChunkedGraph:
         chunks = {role: flat.reshape(buffers.chunks, -1) for role, flat in buffers.flat.items()}
         bindings = []
         for index in range(buffers.chunks):
-            arrays = {role: rows[index] for role, rows in chunks.items()}
+            arrays = {role: rows[index] for role, rows in chunks.items()} | scalars
             bindings.append(binding := self._session.io_binding())
             for name in read:
-                binding.bind_input(name, *buffers.binding_arguments((arrays | scalars)[name]))
+                binding.bind_input(name, *buffers.binding_arguments(arrays[name]))
             for role in results:
                 binding.bind_output(
                     f"new_{role}", *buffers.binding_arguments(arrays.get(role, self._sums[index]))

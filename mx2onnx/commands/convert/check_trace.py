@@ -29,10 +29,10 @@ from mx2onnx.ops.fragments import dependents, draws, fragment, is_sized_by_value
 from mx2onnx.ops.registry import is_one_of, parsed_attributes
 from mx2onnx.parity.compare import compare
 from mx2onnx.parity.inputs.sizes import Sizes, shapes_at
-from mx2onnx.parity.inputs.uses import index_use, readers, uses_of
-from mx2onnx.parity.inputs.values import Kind, Meaning, generate_inputs
+from mx2onnx.parity.inputs.uses import index_use, input_meanings
+from mx2onnx.parity.inputs.values import Kind, generate_inputs
 from mx2onnx.source.locate import Checkpoint
-from mx2onnx.source.symbol import Node, Symbol, read_symbol
+from mx2onnx.source.symbol import Node, Port, Symbol, read_symbol
 from mx2onnx.source.symbol_json import symbol_json
 
 _RTOL = 1e-3  # Both run MXNet's kernels, and another meaning is far from a rounding error.
@@ -83,15 +83,15 @@ class _Trace:
         self._may_be_empty = any(map(is_sized_by_values, symbol.nodes()))
 
     def inputs(self, specs: Sequence[TensorSpec], sizes: Sizes, positive: bool) -> dict[str, Array]:
-        shapes, read_by = shapes_at(specs, sizes), readers(self._symbol)
-        meanings: dict[str, list[Meaning]] = {name: [] for name in shapes}
-        for node in (node for node in self._symbol.variables() if node.name in shapes):
-            for use in uses_of(node, read_by):
-                bound: tuple[int, ...] = ()
-                with suppress(NoReferenceError):
-                    part = symbol_json(fragment(self._symbol, [use.bound]))
-                    bound = self._runner.shapes(part, shapes)[0]
-                meanings[node.name].append(use.meaning(bound))
+        shapes = shapes_at(specs, sizes)
+
+        def shape_of(port: Port) -> tuple[int, ...]:
+            try:
+                return self._runner.shapes(symbol_json(fragment(self._symbol, [port])), shapes)[0]
+            except NoReferenceError:
+                return ()
+
+        meanings = input_meanings(self._symbol, shapes, shape_of)
         rng = np.random.default_rng(int(positive))
         arrays = generate_inputs(rng, specs, sizes, meanings, positive=positive)
         # MXNet writes out of bounds where a length is too large.

@@ -26,7 +26,7 @@ from mx2onnx.ops import REGISTRY
 from mx2onnx.ops.fragments import draws, is_sized_by_values
 from mx2onnx.parity import block_outputs
 from mx2onnx.parity.inputs.sizes import Sizes
-from mx2onnx.parity.inputs.uses import readers, uses_of
+from mx2onnx.parity.inputs.uses import input_meanings
 from mx2onnx.parity.inputs.values import generate_inputs
 from mx2onnx.parity.reference import Sample
 from mx2onnx.source.input_specs import InputSpec, parse_inputs
@@ -122,14 +122,8 @@ def _generated(
     specs: Sequence[TensorSpec], sizes: Sizes, recording: Recording, positive: bool, seed: int = 0
 ) -> dict[str, Array]:
     """Inputs that suit what the recording, which was made at these sizes, does with them."""
-    read_by = readers(recording.symbol)
-    meanings = {
-        node.name: [
-            use.meaning(recording.shapes.get(use.bound, ())) for use in uses_of(node, read_by)
-        ]
-        for node in recording.symbol.variables()
-        if any(node.name == spec.name for spec in specs)
-    }
+    names = [spec.name for spec in specs]
+    meanings = input_meanings(recording.symbol, names, lambda port: recording.shapes.get(port, ()))
     rng = np.random.default_rng(seed + positive)
     return generate_inputs(rng, specs, sizes, meanings, positive=positive)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mx2onnx.arrays import Array
 from mx2onnx.errors import Give, InputError, argument
-from mx2onnx.gluon.attributes import descendants, restoring
+from mx2onnx.gluon.attributes import restoring
 from mx2onnx.gluon.loader import load_mxnet
 from mx2onnx.gluon.nested import leaves, map_nested
 from mx2onnx.gluon.recording import refusals
@@ -86,7 +86,7 @@ class Recorder:
     ) -> None:
         self._block, self._arguments, self._operators = block, arguments, operators
         self._cut_at, self._numpy_arrays, self._mx = cut_at, numpy_arrays, load_mxnet()
-        self._paths = {id(child): path for path, child in descendants(block)}
+        self._paths = {id(child): path for path, child in _descendants(block, "")}
         self._namespaces: dict[int, dict[str, Any]] = {}
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
@@ -187,6 +187,12 @@ class Recorder:
                 "returns only arrays. Wrap it in a block that leaves that out."
             )
         return outputs
+
+
+def _descendants(block: Any, path: str) -> Iterator[tuple[str, Any]]:
+    yield path, block
+    for name, child in block._children.items():
+        yield from _descendants(child, f"{path}.{name}" if path else name)
 
 
 def _cut(tape: Tape, name: str) -> list[tuple[Port, Array]]:

@@ -1,7 +1,7 @@
 """Finding the inputs of a symbol that are used as ids, lengths and the like."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from mx2onnx.ops.registry import inputs_read, is_one_of, parsed_attributes
@@ -98,6 +98,18 @@ def uses_of(variable: Node, read_by: dict[Node, list[tuple[Node, int]]]) -> Iter
             elif node not in seen and is_one_of(node, _KEEP_VALUES):
                 seen.add(node)
                 pending.append(node)
+
+
+def input_meanings(
+    symbol: Symbol, names: Collection[str], shape_of: Callable[[Port], Shape]
+) -> dict[str, list[Meaning]]:
+    """`shape_of` gives the shape of a limiting tensor, or an empty one if it is unknown."""
+    read_by = readers(symbol)
+    return {
+        node.name: [use.meaning(shape_of(use.bound)) for use in uses_of(node, read_by)]
+        for node in symbol.variables()
+        if node.name in names
+    }
 
 
 def _counts_steps(node: Node, read_by: dict[Node, list[tuple[Node, int]]]) -> bool:
